@@ -1,0 +1,1 @@
+"""Tensor routines that know nothing of frames, files or plots."""

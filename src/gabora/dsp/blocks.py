@@ -1,0 +1,37 @@
+"""Work cut into blocks, which keeps temporaries in the cache and memory bounded."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+CPU_VALUES = 2**20
+_GPU_VALUES = 2**27
+
+# glibc returns freed memory to the system, to be faulted in again page by page, until it has seen a block of that size
+# freed. Freeing one just under its 32 MiB cap, never touched, lets every later temporary reuse warm pages.
+torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
+
+
+def block_size(values_each: int, like: Tensor) -> int:
+    """How many items of `values_each` numbers to take at a time on the device of `like`."""
+    return max(1, (CPU_VALUES if like.is_cpu else _GPU_VALUES) // max(1, values_each))
+
+
+def join(blocks: Iterable[Tensor], size: int, dim: int) -> Tensor:
+    """Concatenate blocks that add up to `size` along `dim`, holding one at a time unless autograd needs them all."""
+    blocks = iter(blocks)
+    first = next(blocks)
+    done = first.shape[dim]
+    if done == size:
+        return first
+    if first.requires_grad:
+        return torch.cat([first, *blocks], dim)
+    shape = list(first.shape)
+    shape[dim] = size
+    whole = first.new_empty(shape)
+    whole.narrow(dim, 0, done).copy_(first)
+    for block in blocks:
+        whole.narrow(dim, done, block.shape[dim]).copy_(block)
+        done += block.shape[dim]
+    return whole
