@@ -1,0 +1,10 @@
+from . import plot as plot
+from .frames.frame import Frame as Frame
+from .frames.operators import Bounds as Bounds
+from .frames.operators import NotInvertibleError as NotInvertibleError
+from .frames.stft import STFT as STFT
+from .io.modules import load as load
+from .io.modules import save as save
+from .io.recording import Recording as Recording
+from .io.recording import read as read
+from .tuning import losses as losses

@@ -1,0 +1,1 @@
+"""Non-linear pictures and features computed from frames."""

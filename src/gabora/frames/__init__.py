@@ -1,0 +1,1 @@
+"""Linear transforms that know their adjoint, and so their inverse and stability bounds."""

@@ -1,0 +1,44 @@
+"""The interface that every linear transform shares."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+from gabora.dsp.precision import working
+from gabora.frames.operators import Bounds, FrameOperator
+
+
+class Frame(nn.Module, ABC):
+    """A linear transform from `(..., time)` to `(..., frequency, time)` that knows its adjoint.
+
+    A subclass supplies `forward`, `energy`, `adjoint` and the structure of its frame operator. The inverse and the
+    stability bounds follow from those.
+    """
+
+    @abstractmethod
+    def forward(self, x: Tensor) -> Tensor:
+        """Transform `(..., time)` into coefficients."""
+
+    @abstractmethod
+    def energy(self, c: Tensor) -> Tensor:
+        """The squared norm of each signal's coefficients, `(...)`. A one-sided bin counts for its mirror too."""
+
+    @abstractmethod
+    def adjoint(self, c: Tensor, length: int) -> Tensor:
+        """The adjoint of `forward` on signals of `length` samples, for the norm that `energy` measures."""
+
+    @abstractmethod
+    def operator(self, length: int) -> FrameOperator:
+        """The frame operator, `adjoint` after `forward`, on signals of `length` samples."""
+
+    def inverse(self, c: Tensor, length: int) -> Tensor:
+        """The signal of `length` samples whose coefficients are nearest to `c`, in the least-squares sense.
+
+        Raises:
+            NotInvertibleError: If a round trip would lose more than 1e-5 of a signal in float32, or 1e-10 in float64.
+        """
+        return self.operator(length).invert(working(c))
+
+    def bounds(self, length: int) -> Bounds:
+        """The least and the greatest `energy(self(x)) / |x|²` over signals of `length` samples. Differentiable."""
+        return self.operator(length).bounds()

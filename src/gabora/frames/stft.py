@@ -1,0 +1,347 @@
+"""The differentiable short-time Fourier transform."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import repeat
+from numbers import Integral
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from gabora.dsp.blocks import block_size, join
+from gabora.dsp.fourier import dft, modulus, multiplicity, power, signed_bins
+from gabora.dsp.precision import working
+from gabora.dsp.segments import fold_back, overlap_add, reflect, segment
+from gabora.dsp.windows import Scale, Shape, Window
+from gabora.frames.coverage import coverage, explain_gaps
+from gabora.frames.fixed import Fixed
+from gabora.frames.frame import Frame
+from gabora.frames.kernels import DirectSum, Kernel, Sampler, SharedWindow
+from gabora.frames.ladder import design_ladder
+from gabora.frames.lattice import Hop, Placement, Positions
+from gabora.frames.operators import Diagonal, FrameOperator, MatrixFree
+from gabora.frames.window_lengths import WindowLengths
+
+MAX_N_FFT = 2**24
+
+_LEARNABLE = ("win_length", "hop_length", "positions")
+_WEAK_HEIGHT = 0.1  # a last sample this low on its window gets another column
+
+
+class STFT(Frame):
+    """A short-time Fourier transform whose window lengths and segment positions are real numbers, and learnable.
+
+        S[f, i] = Σ_k w((k - t[i]) / θ[f, i]) x[k] exp(-2πi f (k - t[i] + n_fft // 2) / n_fft)
+
+    With even integer settings it equals `torch.stft(center=True, pad_mode="constant")`. A real signal gives
+    `n_fft // 2 + 1` rows and a complex one `n_fft`.
+
+    Args:
+        n_fft: The segment length, and the longest window.
+        hop_length: The distance between segments in samples; `n_fft // 4` by default.
+        win_length: θ in samples: a number, or a tensor of shape `(1, T)`, `(F, 1)` or `(F, T)`; `n_fft` by default.
+        positions: The centre t of each segment in samples, `(T,)`, in place of a hop.
+        window: `"hann"`, `"gaussian"`, `"blackman"`, or a function w(r), which is used on -½ ≤ r < ½.
+        scale: What equals one in every window: its `"peak"`, `"energy"` or `"area"`.
+        learn: Any of `"win_length"`, `"hop_length"` and `"positions"`.
+        sample_rate: In hertz. Without it, axes are in samples and cycles per sample.
+        pad_mode: What lies beyond the signal: `"constant"` zeros, or its mirror image, `"reflect"`.
+        cover_tail: Add one column to torch's count where the last samples would be covered too weakly to invert.
+        tolerance: The relative error allowed where each bin has its own window: 1e-5 for a Gaussian and 1e-3
+            otherwise. Zero asks for the direct sum.
+        min_win_length: The shortest that a learned window may get: 2, or for a table over frequency
+            `n_fft / 16` or its least entry.
+        knots: Makes `win_length` a coarse table, interpolated linearly: the bin of each of its rows and the segment
+            of each of its columns. The last of those is the last segment.
+
+    Example:
+        >>> stft = STFT(n_fft=512, hop_length=128, win_length=400.5, learn=("win_length",))
+        >>> x = torch.randn(3, 16000)
+        >>> c = stft(x)
+        >>> c.shape
+        torch.Size([3, 257, 126])
+        >>> torch.allclose(stft.inverse(c, length=16000), x, atol=1e-5)
+        True
+    """
+
+    def __init__(
+        self,
+        n_fft: int,
+        hop_length: float | None = None,
+        win_length: Tensor | float | None = None,
+        *,
+        positions: Tensor | None = None,
+        window: str | Shape = "hann",
+        scale: Scale = "peak",
+        learn: Collection[str] = (),
+        sample_rate: float | None = None,
+        pad_mode: Literal["constant", "reflect"] = "constant",
+        cover_tail: bool = True,
+        tolerance: float | None = None,
+        min_win_length: float | None = None,
+        knots: tuple[Tensor, Tensor] | None = None,
+    ) -> None:
+        super().__init__()
+        self.learn = (learn,) if isinstance(learn, str) else tuple(learn)
+        _check(n_fft, hop_length, positions, self.learn, sample_rate, pad_mode, tolerance)
+        self.n_fft = n_fft = int(n_fft)
+        self.window = Window(window, scale)
+        self.sample_rate = None if sample_rate is None else float(sample_rate)
+        self.pad_mode, self.cover_tail = pad_mode, cover_tail
+        self.tolerance = (1e-5 if window == "gaussian" else 1e-3) if tolerance is None else tolerance
+        self.lengths = WindowLengths(
+            n_fft if win_length is None else win_length,
+            n_fft,
+            knots=knots,
+            shortest=min_win_length,
+            learn="win_length" in self.learn,
+        )
+        self.lattice: Hop | Positions = (
+            Hop(n_fft // 4 if hop_length is None else float(hop_length), n_fft, learn="hop_length" in self.learn)
+            if positions is None
+            else Positions(torch.as_tensor(positions), n_fft, learn="positions" in self.learn)
+        )
+        self._prepare()
+        self.register_load_state_dict_post_hook(_prepare_again)
+
+    @property
+    def win_length(self) -> Tensor:
+        """The present window lengths in samples: a scalar, `(1, T)`, `(F, 1)` or `(F, T)`."""
+        table = self.lengths.table(self.lengths.dtype).T
+        return table if self.lengths.initial.ndim == 2 else table[0, 0]
+
+    @property
+    def hop_length(self) -> Tensor | float | None:
+        """The present hop in samples: a tensor if it is learned, and None if segments have their own positions."""
+        if not isinstance(self.lattice, Hop):
+            return None
+        return self.lattice(self.lattice.dtype) if self.lattice.learned else self.lattice.stride or self.lattice.nominal
+
+    @property
+    def positions(self) -> Tensor | None:
+        """The present centre of each segment in samples, or None if they are a hop apart."""
+        return self.lattice() if isinstance(self.lattice, Positions) else None
+
+    @property
+    def frequencies(self) -> Tensor:
+        """The frequency of each row in hertz. The further rows of a complex signal follow `torch.fft.fftfreq`."""
+        rows = self.n_fft if self._two_sided else self.n_fft // 2 + 1
+        bins = signed_bins(self.n_fft, rows, self.lengths.initial.device)
+        return bins.double() * (self.sample_rate or 1) / self.n_fft
+
+    def times(self, length: int) -> Tensor:
+        """The centre of each column in seconds, for a signal of `length` samples."""
+        return self.lattice.centres(self.columns(length)) / (self.sample_rate or 1)
+
+    def columns(self, length: int) -> int:
+        """The number of columns for a signal of `length` samples. Training never changes it."""
+        if length < 1:
+            raise ValueError("The signal has no samples. Time is its last axis.")
+        lattice, fixed = self.lattice, self.lengths.columns
+        count = lattice.count(length)
+        tail = isinstance(lattice, Hop) and lattice.overhang(length) > self._longest_overhang
+        if fixed == 1:
+            return count + tail
+        if fixed not in (count, count + tail):
+            raise ValueError(
+                f"win_length has a column for each of {fixed} segments, but a signal of {length} samples has "
+                f"{count + tail}. A table over time fits only the length that it was made for."
+            )
+        return fixed
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Transform `(..., time)` into complex coefficients `(..., frequency, time)`."""
+        fixed = self._fixed
+        if fixed is not None and fixed.suits(x):
+            return fixed.transform(x)
+        return self.map(x, lambda c: c)
+
+    def magnitude(self, x: Tensor) -> Tensor:
+        """`self(x).abs()`, in less time and memory."""
+        return self.map(x, modulus)
+
+    def map(self, x: Tensor, function: Callable[..., Tensor], *, windows: Sequence[Sampler] = ()) -> Tensor:
+        """Apply `function` to the coefficients a few columns at a time, while they are still in the cache.
+
+        Args:
+            x: The signal, `(..., time)`.
+            function: Takes complex `(item, segment, frequency)` and gives `(item, segment, row)`.
+            windows: Further windows to transform with. `function` gets one more argument for each.
+
+        Returns:
+            `(..., row, time)`.
+        """
+        x = working(x)
+        if not x.ndim:
+            raise ValueError("The signal is a single number. Give a tensor of shape (..., time).")
+        *batch, length = x.shape
+        count, n_fft = self.columns(length), self.n_fft
+        x = x.reshape(-1, length)
+        if self._two_sided:
+            x = x.to(x.dtype.to_complex())
+        starts, shift = self._place(count)
+        segments = segment(reflect(x, n_fft // 2) if self.pad_mode == "reflect" else x, n_fft, starts)
+        kernel = self._kernel
+        if self._fixed is not None and not windows:
+            taper = self._fixed.taper(x)
+            size = block_size(len(x) * kernel.cost(), x)
+            parts = (segments,) if size >= count else segments.split(size, 1)
+            blocks = (function(dft(part * taper)) for part in parts)
+        else:
+            rows = n_fft if x.is_complex() else n_fft // 2 + 1
+            samplers: list[Sampler] = [self.window, *windows]
+
+            def analyse(part: Tensor, lengths: Tensor, shift: Tensor | None) -> Tensor:
+                spectra = [kernel.analyse(window, part, lengths, shift) for window in samplers]
+                if shift is not None:
+                    phase = self._phase(shift, rows)
+                    spectra = [c * phase for c in spectra]
+                return function(*spectra)
+
+            blocks = (analyse(*block) for block in self._blocks(segments, shift, rows))
+        result = join(blocks, count, 1)
+        return result.reshape(*batch, *result.shape[1:]).mT
+
+    def energy(self, c: Tensor) -> Tensor:
+        """The squared norm of each signal's coefficients, `(...)`. A one-sided bin counts for its mirror too."""
+        per_row = power(working(c)).sum(-1)
+        return (per_row if c.shape[-2] == self.n_fft else per_row * multiplicity(self.n_fft, per_row)).sum(-1)
+
+    def adjoint(self, c: Tensor, length: int) -> Tensor:
+        """The adjoint of `forward`: a real signal from one-sided coefficients, a complex one from two-sided."""
+        c = working(c)
+        count, n_fft = self.columns(length), self.n_fft
+        rows = n_fft if self._two_sided or c.shape[-2:-1] == (n_fft,) else n_fft // 2 + 1
+        if c.shape[-2:] != (rows, count):
+            raise ValueError(
+                f"A signal of length={length} has coefficients of shape (..., {rows}, {count}), not {tuple(c.shape)}."
+            )
+        starts, shift = self._place(count)
+        spectra = c.mT.reshape(-1, count, rows).to(c.dtype.to_complex())
+
+        def synthesise(part: Tensor, lengths: Tensor, shift: Tensor | None) -> Tensor:
+            part = part if shift is None else part * self._phase(-shift, rows)
+            return self._kernel.synthesise(self.window, part, lengths, shift)
+
+        segments = join((synthesise(*block) for block in self._blocks(spectra, shift, rows)), count, 1)
+        return self._overlap_add(segments, starts, length).reshape(*c.shape[:-2], length)
+
+    def operator(self, length: int) -> FrameOperator:
+        """The frame operator: diagonal, unless windows vary with frequency."""
+        count = self.columns(length)
+        starts, shift = self._place(count)
+        lengths = self.lengths.table(torch.float64)
+        gain = self._overlap_add(coverage(self.window, self.n_fft, lengths, shift).expand(count, -1), starts, length)
+
+        def explain(weak: Tensor) -> str:
+            return explain_gaps(weak, self.lattice.centres(count).detach(), lengths.detach())
+
+        if self.lengths.rows == 1:
+            return Diagonal(self, gain, explain)
+        return MatrixFree(self, gain.detach(), explain, complex_signals=self._two_sided)
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that rebuild this module as it was before any training."""
+        lengths, lattice = self.lengths, self.lattice
+        return {
+            "n_fft": self.n_fft,
+            "win_length": lengths.initial.T if lengths.initial.ndim == 2 else float(lengths.initial),
+            **({"hop_length": lattice.nominal} if isinstance(lattice, Hop) else {"positions": lattice.initial}),
+            "window": self.window.shape,
+            "scale": self.window.scale,
+            "learn": self.learn,
+            "sample_rate": self.sample_rate,
+            "pad_mode": self.pad_mode,
+            "cover_tail": self.cover_tail,
+            "tolerance": self.tolerance,
+            "min_win_length": lengths.shortest,
+            "knots": None if lengths.row_knots is None else (lengths.row_knots, lengths.column_knots),
+        }
+
+    def extra_repr(self) -> str:
+        """The main settings, as `print` shows them."""
+        return f"n_fft={self.n_fft}, window={self.window.shape!r}, scale={self.window.scale!r}, learn={self.learn}"
+
+    def _prepare(self) -> None:
+        """Derive what follows from the initial settings."""
+        lengths, lattice, n_fft = self.lengths, self.lattice, self.n_fft
+        self._two_sided = lengths.rows == n_fft
+        on_grid = isinstance(lattice, Hop) and lattice.stride is not None
+        same_windows = on_grid and lengths.columns == 1
+        self._kernel: Kernel = SharedWindow(n_fft)
+        if lengths.rows > 1:
+            ladder = not same_windows and design_ladder(self.window, n_fft, lengths.low, lengths.high, self.tolerance)
+            self._kernel = ladder or DirectSum(n_fft, shared=same_windows)
+        self._longest_overhang = math.inf
+        if self.cover_tail and isinstance(lattice, Hop):
+            self._longest_overhang = max(self.window.reach(_WEAK_HEIGHT) * lengths.least_at_end, lattice.nominal / 2)
+        self._fixed = None
+        if isinstance(lattice, Hop) and lattice.stride and lengths.rows == lengths.columns == 1 and not lengths.learned:
+            zero_padded = self.pad_mode == "constant"
+            self._fixed = Fixed(self.window, n_fft, lengths.least, lattice.stride, self._longest_overhang, zero_padded)
+
+    def _place(self, count: int) -> Placement:
+        """The segments within the signal, once that is extended as `pad_mode` says."""
+        placement = self.lattice.place(count)
+        if self.pad_mode == "constant":
+            return placement
+        starts, margin = placement.starts, self.n_fft // 2
+        moved = range(0, starts.stop + margin, starts.step) if isinstance(starts, range) else starts + margin
+        return Placement(moved, placement.shift)
+
+    def _overlap_add(self, segments: Tensor, starts: range | Tensor, length: int) -> Tensor:
+        if self.pad_mode == "constant":
+            return overlap_add(segments, starts, length)
+        margin = self.n_fft // 2
+        return fold_back(overlap_add(segments, starts, length + 2 * margin), margin)
+
+    def _blocks(self, data: Tensor, shift: Tensor | None, rows: int) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
+        """Cut `(item, segment, ...)` into blocks of segments, each with its window lengths and shifts."""
+        dtype, count = data.dtype.to_real(), data.shape[1]
+        size = block_size(len(data) * self._kernel.cost(), data)
+        lengths = self.lengths.table(dtype, rows).to(data.device)
+        if shift is not None:
+            lengths = lengths.expand(count, -1)
+        return zip(
+            data.split(size, 1),
+            lengths.split(size) if len(lengths) > 1 else repeat(lengths),
+            repeat(None) if shift is None else shift.to(lengths).split(size),
+            strict=False,
+        )
+
+    def _phase(self, shift: Tensor, rows: int) -> Tensor:
+        """The factor that moves the origin of phase along with a window that lies between samples."""
+        angle = shift * signed_bins(self.n_fft, rows, shift.device) * (2 * math.pi / self.n_fft)
+        return torch.complex(angle.cos(), angle.sin())
+
+
+def _prepare_again(stft: STFT, _: object) -> None:
+    stft.lengths.prepare()
+    stft.lattice.prepare()
+    stft._prepare()
+
+
+def _check(
+    n_fft: int,
+    hop_length: float | None,
+    positions: Tensor | None,
+    learn: tuple[str, ...],
+    sample_rate: float | None,
+    pad_mode: str,
+    tolerance: float | None,
+) -> None:
+    if not isinstance(n_fft, Integral) or not 4 <= n_fft <= MAX_N_FFT:
+        raise ValueError(f"n_fft={n_fft} is not a whole number from 4 to {MAX_N_FFT}.")
+    if unknown := [name for name in learn if name not in _LEARNABLE]:
+        raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(_LEARNABLE)}.")
+    if positions is not None and (hop_length is not None or "hop_length" in learn):
+        raise ValueError("positions take the place of a hop. Give or learn either positions or hop_length.")
+    if positions is None and "positions" in learn:
+        raise ValueError("To learn positions, give where they start, such as positions=torch.arange(0, length, 128).")
+    if sample_rate is not None and not 0 < sample_rate < math.inf:
+        raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+    if pad_mode not in ("constant", "reflect"):
+        raise ValueError(f"pad_mode={pad_mode!r} is not known. Use constant or reflect.")
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise ValueError(f"tolerance={tolerance} is not a relative error from 0 to 1.")

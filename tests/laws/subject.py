@@ -1,0 +1,37 @@
+"""How a module joins the laws: a file in `subjects/` lists it in `SUBJECTS`."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from torch import nn
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A module that takes `(..., time)` and returns one tensor.
+
+    Attributes:
+        name: Its test id.
+        make: Builds it for signals of the given length.
+        degree: Scaling the input by a scales the output by a ** degree. None if no such law holds.
+        frame: Whether it is a `Frame`.
+        random: Whether it draws from torch's generator in training mode.
+        length: A length of signal that suits it.
+    """
+
+    name: str
+    make: Callable[[int], nn.Module]
+    degree: int | None = 1
+    frame: bool = False
+    random: bool = False
+    length: int = 211
+
+
+def every(condition=lambda subject: True):
+    """Run a test over each subject that meets the condition."""
+    files = sorted(Path(__file__).with_name("subjects").glob("*.py"))
+    subjects = [s for file in files for s in importlib.import_module(f"tests.laws.subjects.{file.stem}").SUBJECTS]
+    return pytest.mark.parametrize("subject", list(filter(condition, subjects)), ids=lambda subject: subject.name)
