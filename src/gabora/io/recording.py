@@ -8,6 +8,19 @@ import soundfile
 import torch
 from torch import Tensor
 
+_SUFFIXES = ".wav .wave .w64 .rf64 .bwf .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .npy .npz .mat .h5 .hdf5"
+_SUFFIXES += " .tdms .lvm .csv .tsv .txt"
+
+
+def is_recording(path: str | PathLike[str], *, audio_only: bool = False) -> bool:
+    """Whether a file found in a folder is named like a recording. Hidden files are not.
+
+    With `audio_only`, arrays and text do not count: beside audio they are more often labels or notes.
+    """
+    path = Path(path)
+    suffixes = _SUFFIXES.split()[: 15 if audio_only else None]
+    return path.suffix.lower() in suffixes and not path.name.startswith(".")
+
 
 @dataclass(frozen=True)
 class Recording:
