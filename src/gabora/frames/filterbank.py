@@ -1,0 +1,345 @@
+"""A bank of strided FIR filters, such as the first layer of a network on raw audio."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Literal, Self, get_args
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from gabora.dsp.correlation import correlate, correlate_adjoint, dilate, phases, real_rows
+from gabora.dsp.fourier import power
+from gabora.dsp.precision import widened, working
+from gabora.frames import designs
+from gabora.frames.enclosure import enclose
+from gabora.frames.fourier_blocks import FourierBlocks, Shortened
+from gabora.frames.frame import Frame
+from gabora.frames.operators import Bounds, MatrixFree, weakest_gain
+from gabora.frames.polyphase import taps_of
+
+PadMode = Literal["constant", "reflect", "replicate", "circular"]
+
+
+class Filterbank(Frame):
+    """Correlation with a bank of filters at a stride, as in `nn.Conv1d` with one input channel.
+
+        c[j, m] = Σ_t filters[j, t] x[m * stride + t * dilation]
+
+    It runs directly or by FFT, whichever costs less. `random`, `gabor` and `gammatone` design the filters.
+
+    Args:
+        filters: `(n_filters, length)`, real or complex. They are copied.
+        stride: The distance between columns in samples.
+        padding: `"circular"` adds zeros up to a multiple of the stride and then wraps round. A number, or a pair for
+            the start and the end, adds that many samples as `Conv1d` does.
+        pad_mode: What those samples are, as in `torch.nn.functional.pad`: zeros by default.
+        dilation: The distance between taps in samples.
+        learn: Whether the filters are parameters.
+        sample_rate: In hertz. Without it, axes are in samples and cycles per sample.
+        complex_signals: Whether complex filters are meant for complex signals. By default their bounds and inverse
+            are over real signals, for which they need to cover only the positive frequencies.
+
+    Example:
+        >>> bank = Filterbank.random(32, 64, stride=4)
+        >>> x = torch.randn(3, 1000)
+        >>> c = bank(x)
+        >>> c.shape
+        torch.Size([3, 32, 250])
+        >>> torch.allclose(bank.inverse(c, length=1000), x, atol=1e-5)
+        True
+    """
+
+    weight: Tensor
+
+    def __init__(
+        self,
+        filters: Tensor | ArrayLike,
+        stride: int = 1,
+        *,
+        padding: Literal["circular"] | int | Sequence[int] = "circular",
+        pad_mode: PadMode = "constant",
+        dilation: int = 1,
+        learn: bool = False,
+        sample_rate: float | None = None,
+        complex_signals: bool = False,
+    ) -> None:
+        super().__init__()
+        filters = working(filters).detach().resolve_conj().clone(memory_format=torch.contiguous_format)
+        designs.check_counts(stride=stride, dilation=dilation)
+        _check(filters, pad_mode, sample_rate)
+        self.stride, self.dilation, self.pad_mode = int(stride), int(dilation), pad_mode
+        self.padding = _margins(padding)
+        self.sample_rate = None if sample_rate is None else float(sample_rate)
+        self.complex_signals = complex_signals
+        self.span = (filters.shape[1] - 1) * self.dilation + 1
+        weight = torch.view_as_real(filters) if filters.is_complex() else filters  # `.double()` skips complex tensors
+        if learn:
+            self.weight = nn.Parameter(weight)
+        else:
+            self.register_buffer("weight", weight)
+
+    @classmethod
+    def from_conv1d(cls, conv: nn.Conv1d, *, drop_bias: bool = False, **options: Any) -> Self:
+        """A copy of a layer, with its stride, dilation and padding, and so with its output.
+
+        A frame is linear, so a bias is refused unless `drop_bias` is set. It has no bearing on stability.
+        """
+        if conv.in_channels != 1:
+            raise ValueError(
+                f"The layer has {conv.in_channels} input channels, and a filterbank has one. Give the first layer of "
+                "the network, or take one channel: Filterbank(conv.weight[:, 0], stride=conv.stride[0])."
+            )
+        if not drop_bias and conv.bias is not None and conv.bias.any():
+            raise ValueError(
+                "The layer has a bias, which a linear filterbank cannot reproduce. Pass drop_bias=True to leave it "
+                "out: it does not change the bounds."
+            )
+        reach = (conv.kernel_size[0] - 1) * conv.dilation[0]
+        named: dict[Any, Any] = {"valid": 0, "same": (reach // 2, reach - reach // 2)}
+        settings: dict[str, Any] = {
+            "padding": named.get(conv.padding, conv.padding[0]),
+            "pad_mode": conv.padding_mode.replace("zeros", "constant"),
+            "dilation": conv.dilation[0],
+            "learn": conv.weight.requires_grad,
+            "complex_signals": conv.weight.is_complex(),
+        }
+        return cls(conv.weight[:, 0], conv.stride[0], **settings | options)
+
+    @classmethod
+    def random(
+        cls,
+        n_filters: int,
+        filter_length: int,
+        stride: int = 1,
+        *,
+        generator: torch.Generator | None = None,
+        **options: Any,
+    ) -> Self:
+        """Gaussian filters of variance `stride / (n_filters * filter_length)`, which keep energy on average."""
+        return cls(designs.gaussian_filters(n_filters, filter_length, stride, generator), stride, **options)
+
+    @classmethod
+    def gabor(
+        cls,
+        n_filters: int,
+        filter_length: int,
+        stride: int = 1,
+        *,
+        sample_rate: float,
+        scale: str = "mel",
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        **options: Any,
+    ) -> Self:
+        """Complex Gabor filters with a flat total response, evenly spaced on a `scale` such as `"mel"` or `"erb"`."""
+        designs.check_counts(filter_length=filter_length, stride=stride)
+        centres = designs.band_centres(n_filters, scale, f_min, f_max, sample_rate)
+        return cls(designs.gabor_filters(centres, filter_length, stride), stride, sample_rate=sample_rate, **options)
+
+    @classmethod
+    def gammatone(
+        cls,
+        n_filters: int,
+        filter_length: int,
+        stride: int = 1,
+        *,
+        sample_rate: float,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        **options: Any,
+    ) -> Self:
+        """Real fourth-order gammatone filters, evenly spaced on the ERB scale."""
+        designs.check_counts(filter_length=filter_length, stride=stride)
+        centres = designs.band_centres(n_filters, "erb", f_min, f_max, sample_rate)
+        filters = designs.gammatone_filters(centres, filter_length, stride, sample_rate)
+        return cls(filters, stride, sample_rate=sample_rate, **options)
+
+    @property
+    def filters(self) -> Tensor:
+        """The present filters, `(n_filters, length)`."""
+        weight = self.weight
+        return weight if weight.ndim == 2 else torch.view_as_complex(working(weight))
+
+    @property
+    def frequencies(self) -> Tensor:
+        """The frequency in hertz at which each filter responds most."""
+        size = 16 << self.span.bit_length()
+        peaks = torch.stack([power(torch.fft.ifft(row, size)).argmax() for row in self._dilated().detach()])
+        cycles = torch.fft.fftfreq(size, dtype=torch.float64, device=peaks.device)[peaks]
+        return (cycles if self.complex_signals and self.weight.ndim == 3 else cycles.abs()) * (self.sample_rate or 1)
+
+    def times(self, length: int) -> Tensor:
+        """The centre of each column's filter in seconds, for a signal of `length` samples."""
+        first = (self.span - 1) / 2 - (self.padding[0] if self.padding else 0)
+        columns = torch.arange(self.columns(length), dtype=torch.float64, device=self.weight.device)
+        return (first + self.stride * columns) / (self.sample_rate or 1)
+
+    def columns(self, length: int) -> int:
+        """The number of columns for a signal of `length` samples."""
+        if length < 1:
+            raise ValueError("The signal has no samples. Time is its last axis.")
+        if self.padding is None:
+            return -(-length // self.stride)
+        if length + sum(self.padding) < self.span:
+            raise ValueError(
+                f"A signal of {length} samples, even with its padding, is shorter than the filters' {self.span}. "
+                "Use a longer signal, more padding, or padding='circular'."
+            )
+        return (length + sum(self.padding) - self.span) // self.stride + 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Transform `(..., time)` into `(..., n_filters, column)`."""
+        x = working(x)
+        filters = self._filters_like(x)
+        if x.is_complex() and filters.is_complex() and not self.complex_signals:
+            raise ValueError("These complex filters are set up for real signals. Pass complex_signals=True.")
+        return correlate(self._padded(x), filters, self.stride, self.dilation)
+
+    def energy(self, c: Tensor) -> Tensor:
+        """The squared norm of each signal's coefficients, `(...)`."""
+        return power(working(c)).sum((-2, -1))
+
+    def adjoint(self, c: Tensor, length: int) -> Tensor:
+        """The adjoint of `forward` on signals of `length` samples: a transposed convolution."""
+        c = working(c)
+        filters, expected = self._filters_like(c), (len(self.weight), self.columns(length))
+        if c.shape[-2:] != expected:
+            raise ValueError(f"A signal of {length} samples has coefficients {expected}, not {tuple(c.shape[-2:])}.")
+        if filters.is_complex() and not self.complex_signals:
+            c, filters = real_rows(c.to(filters.dtype)), real_rows(filters)
+        return self._folded(correlate_adjoint(c, filters, self.stride, self.dilation), length)
+
+    def operator(self, length: int) -> FourierBlocks | Shortened | MatrixFree:
+        """The frame operator, `adjoint` after `forward`, on signals of `length` samples."""
+        period = self.columns(length) * self.stride
+        if self.padding is not None:
+            return self._iterative(length)
+        whole = FourierBlocks(self, self.taps(), period, self._explain)
+        return whole if period == length else Shortened(whole, self._iterative(length))
+
+    def bounds(self, length: int | None = None) -> Bounds:
+        """The least and the greatest `energy(self(x)) / |x|²`. Differentiable.
+
+        With `length`, these are of the operator as applied, edges included. Without, they are sure to hold for every
+        circular length and every signal clear of the edges. Up to a condition number of 1e4, each is then within 0.5%
+        of the best possible. Far beyond that the lower one may be looser, or zero.
+        """
+        return enclose(self.taps())[0] if length is None else self.operator(length).bounds()
+
+    def extreme_signals(self, length: int) -> Tensor:
+        """The unit signals that are amplified least and most, `(2, length)`, in double precision."""
+        return self.operator(length).extreme_signals()
+
+    def taps(self) -> Tensor:
+        """The filters that decide stability, as `(filter, phase, delay)` in double precision."""
+        filters = self._dilated()
+        return taps_of(filters if self.complex_signals else real_rows(filters), self.stride)
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to make this bank again."""
+        return {
+            "filters": self.filters.detach(),
+            "stride": self.stride,
+            "padding": self.padding or "circular",
+            "pad_mode": self.pad_mode,
+            "dilation": self.dilation,
+            "learn": isinstance(self.weight, nn.Parameter),
+            "sample_rate": self.sample_rate,
+            "complex_signals": self.complex_signals,
+        }
+
+    def extra_repr(self) -> str:
+        """The size and the stride."""
+        return (
+            f"{len(self.weight)} × {self.weight.shape[1]}, stride={self.stride}, padding={self.padding or 'circular'}"
+        )
+
+    def _dilated(self) -> Tensor:
+        return dilate(widened(self.filters), self.dilation)
+
+    def _filters_like(self, x: Tensor) -> Tensor:
+        weight = self.weight.to(x.dtype.to_real())
+        return weight if weight.ndim == 2 else torch.view_as_complex(weight)
+
+    def _padded(self, x: Tensor) -> Tensor:
+        length = x.shape[-1] if x.ndim else 0
+        period = self.columns(length) * self.stride
+        if self.padding is None:
+            x = x if period == length else pad(x, (0, period - length))
+            turns, rest = divmod(max(period, period - self.stride + self.span), period)
+            return torch.cat([*[x] * turns, x[..., :rest]], -1)
+        if self.pad_mode == "constant":
+            return pad(x, self.padding) if any(self.padding) else x
+        if max(self.padding) >= length + (self.pad_mode != "reflect") and self.pad_mode != "replicate":
+            raise ValueError(
+                f"A signal of {length} samples is too short for {self.pad_mode} padding of {self.padding}."
+            )
+        return pad(x.reshape(-1, 1, length), self.padding, self.pad_mode).reshape(*x.shape[:-1], -1)
+
+    def _folded(self, x: Tensor, length: int) -> Tensor:
+        """The adjoint of `_padded`. Samples that no column reaches may be missing from the end of `x`."""
+        if self.padding is None:
+            return phases(x, self.columns(length) * self.stride).sum(-1)[..., :length]
+        if self.pad_mode == "constant":
+            return pad(x, (0, length + sum(self.padding) - x.shape[-1]))[..., self.padding[0] :][..., :length]
+        origins = self._padded(torch.arange(length, device=x.device))[: x.shape[-1]]
+        return x.new_zeros(*x.shape[:-1], length).index_add(-1, origins, x)
+
+    def _iterative(self, length: int) -> MatrixFree:
+        energies = power(self._dilated().detach()).sum(0, keepdim=True)
+        spread = correlate_adjoint(energies.new_ones(1, self.columns(length)), energies, self.stride)
+        diagonal = self._folded(spread * (spread > 1e-13 * spread.max()), length)  # an FFT leaves no exact zeros
+
+        def explain(lost: Tensor) -> str:
+            with torch.no_grad():
+                condition = float(self.bounds().condition)
+            if self.padding is None or not condition * weakest_gain(torch.float32) < 1:
+                return self._explain(condition)
+            where = f"{int(lost.sum())} samples, the first at {int(lost.int().argmax())}," if lost.any() else "Samples"
+            return (
+                f"{where} lie under too few taps to be recovered, because the filters stop at the edges. "
+                f"Use padding={self.span - 1} or padding='circular'."
+            )
+
+        return MatrixFree(self, diagonal, explain, self.complex_signals and self.weight.ndim == 3)
+
+    def _explain(self, condition: float) -> str:
+        rows = len(self.taps())
+        if rows < self.stride or self.span < self.stride or math.gcd(self.stride, self.dilation) > 1:
+            return (
+                f"{len(self.weight)} filters of {self.weight.shape[1]} taps at stride={self.stride} and "
+                f"dilation={self.dilation} lose part of every signal, whatever their values. Use a stride that is at "
+                "most the number of filters and of taps, and shares no factor with the dilation."
+            )
+        if condition == math.inf:
+            return "The filters are not a frame: some signal gives no output. Repair them with gb.tighten(bank)."
+        return (
+            f"The filters have a condition number of {condition:.3g}, too large to invert at this precision. "
+            "Repair them with gb.tighten(bank)" + (", or use float64." if condition < 1e11 else ".")
+        )
+
+
+def _check(filters: Tensor, pad_mode: str, sample_rate: float | None) -> None:
+    if filters.ndim != 2 or not filters.numel():
+        raise ValueError(
+            f"filters has shape {tuple(filters.shape)}, not (n_filters, length). For a layer, use from_conv1d."
+        )
+    if not filters.isfinite().all():
+        raise ValueError(f"Filter {int((~filters.isfinite()).any(1).int().argmax())} holds NaN or infinity.")
+    if pad_mode not in get_args(PadMode):
+        raise ValueError(f"pad_mode={pad_mode!r} is not known. Use one of {', '.join(get_args(PadMode))}.")
+    if sample_rate is not None and not 0 < sample_rate < math.inf:
+        raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+
+
+def _margins(padding: Any) -> tuple[int, int] | None:
+    """The samples to add at the start and at the end, or None to wrap round."""
+    if padding == "circular":
+        return None
+    pair = padding if isinstance(padding, list | tuple) else (padding, padding)
+    if len(pair) != 2 or not all(isinstance(margin, Integral) and int(margin) >= 0 for margin in pair):
+        raise ValueError(f"padding={padding!r} is not known. Use 'circular', a number of samples, or a pair of them.")
+    return int(pair[0]), int(pair[1])

@@ -1,0 +1,131 @@
+"""A strided filterbank as one small matrix for each frequency.
+
+At stride d, a signal is d interleaved sequences, its phases. The bank maps the wave whose phases are v e^{iωm} to
+outputs H(ω) v e^{iωm}, so its frame bounds are the extreme eigenvalues of the d × d blocks H(ω)* H(ω).
+
+`taps` here is `(filter, phase, delay)`, and H is its spectrum. Real taps give one-sided spectra.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gabora.dsp.correlation import phases
+from gabora.dsp.fourier import dft, power
+from gabora.frames.operators import Bounds
+
+SINGULAR = 1e-13
+"""A gain below this share of the greatest cannot be told from zero in float64."""
+
+
+class Waves(NamedTuple):
+    """Signals whose phases are `vectors * exp(2πi cycles m)`.
+
+    Attributes:
+        cycles: Per stride, `(wave,)`, in float64.
+        vectors: Of unit norm, `(wave, phase)`.
+    """
+
+    cycles: Tensor
+    vectors: Tensor
+
+    def gains(self, taps: Tensor) -> Tensor:
+        """The bank's gain in energy on each wave. At an eigenvector it has the gradient of the eigenvalue.
+
+        Unlike the gradient of `eigh`, this one is finite where eigenvalues coincide, as all do in a tight frame.
+        """
+        probes = self._sampled(-1, taps.shape[-1]).flatten(1).T
+        if taps.is_complex():
+            return power(taps.flatten(1) @ probes).sum(0)
+        parts = taps.flatten(1) @ torch.view_as_real(probes).flatten(1)
+        return parts.view(len(taps), -1, 2).square().sum((0, 2))
+
+    def signals(self, length: int, *, real: bool) -> Tensor:
+        """The first `length` samples of each wave, scaled to unit norm."""
+        x = self._sampled(1, -(-length // self.vectors.shape[1])).mT.flatten(1)[:, :length]
+        if real:  # either part has the same gain, but one of them may vanish
+            x = torch.where(x.real.norm(dim=1, keepdim=True) >= x.imag.norm(dim=1, keepdim=True), x.real, x.imag)
+        return x / x.norm(dim=1, keepdim=True)
+
+    def _sampled(self, direction: int, count: int) -> Tensor:
+        steps = torch.arange(0, direction * count, direction, device=self.cycles.device)
+        return self.vectors[:, :, None] * turn(self.cycles[:, None, None] * steps).to(self.vectors.dtype)
+
+
+def turn(cycles: Tensor) -> Tensor:
+    """exp(2πi cycles)."""
+    return (2j * math.pi * cycles).exp()
+
+
+def taps_of(filters: Tensor, stride: int) -> Tensor:
+    """The taps of filters `(filter, time)` that are applied by correlation."""
+    return phases(filters, stride).flip(-1)
+
+
+def filters_of(taps: Tensor, length: int) -> Tensor:
+    """The inverse of `taps_of`, for filters of `length` samples."""
+    return taps.flip(-1).mT.flatten(1)[:, :length]
+
+
+def spectra(values: Tensor, count: int) -> Tensor:
+    """The DFT of `(row, column, delay)` at `count` frequencies, as `(frequency, row, column)`."""
+    if values.shape[-1] > count:
+        values = phases(values, count).sum(-1)
+    return dft(pad(values, (0, count - values.shape[-1]))).permute(2, 0, 1).contiguous()
+
+
+def delays(matrices: Tensor, count: int, *, real: bool) -> Tensor:
+    """The inverse of `spectra`."""
+    return (torch.fft.irfft if real else torch.fft.ifft)(matrices.permute(1, 2, 0), count)
+
+
+def exact_count(taps: Tensor) -> int:
+    """A number of frequencies that determines the blocks at all others."""
+    return next_fast_len(2 * taps.shape[-1] - 1, real=True)
+
+
+def lags(taps: Tensor) -> Tensor:
+    """Coefficients R, `(phase, phase, delay)`, whose spectrum plus its conjugate transpose is the blocks."""
+    count = exact_count(taps)
+    whole = delays(blocks(taps, count), count, real=not taps.is_complex())
+    return torch.cat([whole[..., :1] / 2, whole[..., 1 : taps.shape[-1]]], -1)
+
+
+def blocks(taps: Tensor, count: int) -> Tensor:
+    """H* H at `count` evenly spaced frequencies, `(frequency, phase, phase)`."""
+    if count > 3 * taps.shape[-1]:  # interpolate, at a cost that does not grow with the number of filters
+        half = spectra(lags(taps), count)
+        return half + half.mH
+    response = spectra(taps, count)
+    return response.mH @ response
+
+
+def eigenvalue_ends(matrices: Tensor) -> Tensor:
+    """The least and the greatest eigenvalue of each Hermitian matrix, `(matrix, 2)`."""
+    if matrices.shape[-1] == 1:
+        return matrices.real[:, 0].expand(-1, 2)
+    return torch.linalg.eigvalsh(matrices)[:, :: matrices.shape[-1] - 1]
+
+
+def extreme_waves(cycles: Tensor, pair: Tensor) -> Waves:
+    """The weakest wave of the first of two blocks, and the strongest of the second."""
+    vectors = torch.linalg.eigh(pair).eigenvectors
+    return Waves(cycles, torch.stack([vectors[0, :, 0], vectors[1, :, -1]]))
+
+
+def extremes_on_grid(taps: Tensor, count: int) -> Waves:
+    """The waves of `count` strides' period that are amplified least and most."""
+    matrices = blocks(taps.detach(), count).nan_to_num_()  # NaN is passed on by the gains, where LAPACK would raise
+    least, greatest = eigenvalue_ends(matrices).unbind(1)
+    where = torch.stack([least.argmin(), greatest.argmax()])
+    return extreme_waves(where.double() / count, matrices[where])
+
+
+def bounds_of(gains: Tensor) -> Bounds:
+    """The bounds for a least and a greatest gain, where a gain lost in rounding counts as none."""
+    lower, upper = gains.unbind()
+    return Bounds(lower * (lower > SINGULAR * upper), upper)
