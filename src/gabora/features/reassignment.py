@@ -1,0 +1,143 @@
+"""Sharpening an STFT by moving each coefficient to where its phase says that it belongs.
+
+Both estimates are ratios of two transforms, one with a window derived from the samples of the STFT's own. So they hold
+for any shape, length and scale of window, and need no formula for its derivative.
+"""
+
+import copy
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gabora.dsp.blocks import block_size
+from gabora.dsp.fourier import multiplicity, power
+from gabora.dsp.precision import working
+from gabora.frames.kernels import Sampler
+from gabora.frames.stft import STFT
+
+_LEAST_HEIGHT = 1e-3
+
+
+def synchrosqueeze(stft: STFT, x: Tensor) -> Tensor:
+    """Move each coefficient along its column to the row of its instantaneous frequency.
+
+    The result is in the units of the signal, whatever the window and its scale: a tone of amplitude A has modulus A.
+    A column adds up to the signal's value at its centre, or for a real signal to a number with that real part, so the
+    rows around one component add up to that component. The sum is exact where the centre is a whole sample and the
+    column has one window, and close where the windows change slowly with frequency.
+
+    Args:
+        stft: Any STFT. Its `frequencies` and `times` are the axes of the result.
+        x: The signal, `(..., time)`, real or complex.
+
+    Returns:
+        Complex `(..., frequency, time)`, the shape of `stft(x)`. Gradients reach the values, not where they land.
+
+    Example:
+        >>> x = 3 * torch.cos(2 * torch.pi * 20.2 / 256 * torch.arange(2000))
+        >>> column = synchrosqueeze(STFT(n_fft=256, hop_length=50), x)[:, 10]
+        >>> round(float(column[20].abs()), 1), torch.isclose(column.sum().real, x[500], atol=1e-4)
+        (3.0, tensor(True))
+    """
+    n_fft = stft.n_fft
+    height = float(stft.window.profile(torch.zeros(1, dtype=torch.float64)).detach())
+    if not height > _LEAST_HEIGHT:
+        raise ValueError("Synchrosqueezing needs a window that is positive at its centre, r = 0. Use reassign instead.")
+    # Windows of one height let bins with different lengths add up. The copy shares every parameter.
+    level = copy.copy(stft)
+    level.window = replace(stft.window, scale="peak")
+
+    def squeeze(c: Tensor, sloped: Tensor) -> Tensor:
+        rows = _rows(c.detach(), sloped.detach(), power(c.detach()), n_fft).long()
+        return torch.zeros_like(c).scatter_add_(-1, rows, c * (_centring(c, n_fft) / height))
+
+    return level.map(x, squeeze, windows=[_slope(level.window)])
+
+
+def reassign(stft: STFT, x: Tensor) -> Tensor:
+    """Move the energy of each coefficient to the bin nearest its centre of gravity, in both time and frequency.
+
+    Tones, clicks and linear chirps all become thin lines. The total is that of `stft(x).abs() ** 2`: energy that
+    would leave the picture stays at its edge.
+
+    Args:
+        stft: Any STFT. Its `frequencies` and `times` are the axes of the result.
+        x: The signal, `(..., time)`, real or complex.
+
+    Returns:
+        Energy `(..., frequency, time)`, the shape of `stft(x)`. Gradients reach the values, not where they land.
+
+    Example:
+        >>> x = torch.zeros(2000)
+        >>> x[500] = 1
+        >>> reassign(STFT(n_fft=256, hop_length=50), x).sum(0).nonzero()
+        tensor([[10]])
+    """
+
+    def locate(c: Tensor, sloped: Tensor, ramped: Tensor) -> Tensor:
+        energy = power(c)
+        with torch.no_grad():
+            delays = _ratio(torch.addcmul(ramped.real * c.real, ramped.imag, c.imag), energy)
+            rows = _rows(c, sloped, energy, stft.n_fft)
+        return torch.cat([energy, rows, delays], -1)
+
+    x = working(x)
+    located = stft.map(x, locate, windows=[_slope(stft.window), _ramp(stft.window)]).mT
+    energy, rows, delays = located.reshape(-1, *located.shape[-2:]).chunk(3, -1)
+    items, count, height = energy.shape
+    centres = stft.lattice.centres(count).detach().to(x.device)
+    total = energy.new_zeros(items, count * height)
+    size = block_size(4 * items * height, energy)
+    for first in range(0, count, size):
+        block = slice(first, first + size)
+        columns = _nearest(centres, delays[:, block].detach() + centres[block, None], even=stft.positions is None)
+        bins = rows[:, block].long().add_(columns, alpha=height)
+        total.scatter_add_(1, bins.flatten(1), energy[:, block].flatten(1))
+    return total.view(*x.shape[:-1], count, height).mT
+
+
+def _slope(window: Sampler) -> Sampler:
+    """The central difference of a window. A tone δ radians above a bin gives -i sin δ times the plain coefficient."""
+
+    def sample(offsets: Tensor, lengths: Tensor) -> Tensor:
+        halves = pad(window(offsets, lengths).detach() / 2, (1, 1))
+        return halves[..., 2:] - halves[..., :-2]
+
+    return sample
+
+
+def _ramp(window: Sampler) -> Sampler:
+    """A window times the offset from its centre. A click d samples late gives d times the plain coefficient."""
+    return lambda offsets, lengths: (offsets * window(offsets, lengths)).detach()
+
+
+def _ratio(product: Tensor, energy: Tensor) -> Tensor:
+    """`product / energy` in place, and zero where that is not finite, so that such a bin stays where it is."""
+    return product.div_(energy).nan_to_num_(0, 0, 0)
+
+
+def _rows(c: Tensor, sloped: Tensor, energy: Tensor, n_fft: int) -> Tensor:
+    """The row nearest the instantaneous frequency of each coefficient."""
+    count = c.shape[-1]
+    sines = _ratio(torch.addcmul(sloped.real * c.imag, sloped.imag, c.real, value=-1), energy)
+    rows = torch.arange(count, dtype=sines.dtype, device=c.device)
+    rows = rows.add(sines.clamp_(-1, 1).asin_(), alpha=n_fft / (2 * math.pi)).round_()
+    return rows.remainder_(n_fft) if count == n_fft else rows.clamp_(0, count - 1)
+
+
+def _centring(c: Tensor, n_fft: int) -> Tensor:
+    """The weight of each row in the inverse DFT at the centre of a segment."""
+    count = c.shape[-1]
+    angles = (torch.arange(count, device=c.device) * (n_fft // 2) % n_fft).double() * (2 * math.pi / n_fft)
+    sizes = torch.ones_like(angles) if count == n_fft else multiplicity(n_fft, angles)
+    return torch.polar(sizes / n_fft, angles).to(c.dtype)
+
+
+def _nearest(centres: Tensor, times: Tensor, *, even: bool) -> Tensor:
+    """The index of the centre nearest each time. Centres that are `even`ly spaced from zero need no search."""
+    if even and len(centres) > 1:
+        return times.div_(centres[1]).round_().clamp_(0, len(centres) - 1).long()
+    return torch.bucketize(times.contiguous(), (centres[1:] + centres[:-1]) / 2)
