@@ -1,0 +1,163 @@
+"""Choosing the grid, the range of windows and the best single window from the signal itself."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gabora.dsp.source import Progress, Source
+from gabora.tuning import losses
+from gabora.tuning.windows.evidence import NOISE, Rung, analyse, compare
+
+FULL_DETAIL = 2**21
+"""The most samples that are tuned in one piece. A longer signal is searched in blocks and not refined."""
+
+SHORTEST_WINDOW = 8
+FEWEST_SAMPLES = 16
+
+_LONGEST_WINDOW = 2**16
+_MOST_BINS = 2**25
+_AMPLE_BINS = 2**23  # the hop is halved for a smoother picture while the grid stays below this
+_FEWEST_BINS = 2**17
+_MOST_OCTAVES = 7
+_EXCERPTS = 8
+_FLOOR = 1e-6  # of the mean power: below any picture's range of colours
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a survey of the signal decided. All lengths are in samples.
+
+    Attributes:
+        n_fft: The segment length of the grid.
+        hop: Its hop, at most half the shortest window, so that no choice of windows leaves a gap.
+        rungs: The window lengths to search, an octave apart from the shortest up.
+        best: The best single window.
+        floor: The power below which nothing is worth sharpening.
+    """
+
+    n_fft: int
+    hop: int
+    rungs: tuple[float, ...]
+    best: float
+    floor: float
+
+
+def check_grid(n_fft: int | None, hop_length: int | None) -> None:
+    """Refuse settings that no signal could be tuned with."""
+    if n_fft is not None and (n_fft != int(n_fft) or not SHORTEST_WINDOW <= n_fft <= 2**22):
+        raise ValueError(f"n_fft={n_fft} is not a whole number from {SHORTEST_WINDOW} to {2**22}.")
+    if hop_length is not None and (hop_length != int(hop_length) or not 1 <= hop_length <= 2**21):
+        raise ValueError(f"hop_length={hop_length} is not a whole number of samples from 1 to {2**21}.")
+    if n_fft and hop_length and 2 * hop_length > n_fft:
+        raise ValueError(
+            f"hop_length={hop_length} is more than half of n_fft={n_fft}, so windows would cover some samples too "
+            f"weakly. Use a hop_length of at most {n_fft // 2}."
+        )
+
+
+def survey(
+    source: Source, band: tuple[float, float], n_fft: int | None, hop: int | None, *, wide: bool, progress: Progress
+) -> Plan:
+    """Try every window length on the signal, or on excerpts of a long one.
+
+    Args:
+        source: The signal.
+        band: The frequencies that matter, in cycles per sample.
+        n_fft: The segment length, if it is given.
+        hop: The hop, if it is given.
+        wide: Keep as many window lengths as can be afforded, not only those that the signal calls for.
+        progress: Is told how far the survey is.
+    """
+    length = min(source.length, FULL_DETAIL)
+    lengths = _candidates(length, n_fft, hop)
+    excerpts = _excerpts(source)
+    floor = _FLOOR * max(float(torch.cat(excerpts).var()), 1e-12)
+    spread = torch.zeros(len(lengths), dtype=torch.float64)
+    longer, shorter = torch.zeros(2, len(lengths) - 1)
+
+    def noting_spread(rungs: Iterable[Rung]) -> Iterator[Rung]:
+        for index, rung in enumerate(rungs):
+            picture = (rung.power[:, _within(band, rung.size + 1)] + floor).sqrt_()
+            spread[index] += (float(losses.entropy(picture)) - math.log(picture.numel())) / len(excerpts)
+            yield rung
+
+    for done, samples in enumerate(excerpts):
+        progress("surveying", done / len(excerpts))
+        rungs = noting_spread(analyse(samples - samples.mean(), lengths))
+        for index, evidence in enumerate(compare(rungs, 0, len(samples), floor)):
+            least, most = evidence.gain[:, _within(band, len(evidence.frequencies))].aminmax()
+            longer[index], shorter[index] = max(float(longer[index]), float(most)), max(float(shorter[index]), -float(least))
+
+    # A window of this length has a square footprint in a picture of ordinary proportions.
+    square = math.log2(2 * math.sqrt(length) / lengths[0])
+    best = _least(spread, square, 0.005 + 1 / math.sqrt(length))
+    wide = wide or source.length > FULL_DETAIL
+    low = min([math.floor(best), *((shorter > 2 * NOISE) | wide).nonzero().flatten().tolist()])
+    high = max([math.ceil(best), *(((longer > 2 * NOISE) | wide).nonzero().flatten() + 1).tolist()])
+    affordable = min(_MOST_OCTAVES, int(math.log2(_MOST_BINS / length)))
+    while high - low > affordable and not (n_fft and hop):
+        if (low + high) / 2 > (best + 2 * square) / 3:
+            high -= 1
+        else:
+            low += 1
+    rungs_kept = tuple(lengths[low : high + 1])
+    best_length = min(max(2 * round(lengths[0] * 2**best / 2), rungs_kept[0]), rungs_kept[-1])
+    return Plan(*grid(length, rungs_kept[0], rungs_kept[-1], n_fft, hop), rungs_kept, best_length, floor)
+
+
+def grid(length: int, shortest: float, longest: float, n_fft: int | None, hop: int | None) -> tuple[int, int]:
+    """The n_fft and hop that draw windows of these lengths well. One that is given is kept."""
+    size, step = n_fft or 2 ** math.ceil(math.log2(longest)), hop or 2 ** int(math.log2(shortest / 2))
+
+    def bins() -> float:
+        return size / 2 * length / step
+
+    if not hop and step > 1 and 2 * bins() <= _AMPLE_BINS:
+        step //= 2
+    while bins() < _FEWEST_BINS and not (n_fft and (hop or step == 1)):
+        if not n_fft and (hop or step == 1 or size <= length / step):
+            size *= 2
+        else:
+            step //= 2
+    return size, step
+
+
+def _candidates(length: int, n_fft: int | None, hop: int | None) -> list[float]:
+    shortest = max(SHORTEST_WINDOW, 2 * (hop or 0))
+    useful = min(length / 3, 32 * math.sqrt(length), _LONGEST_WINDOW)
+    lengths = [float(n_fft or 2 ** max(int(math.log2(useful)), math.ceil(math.log2(shortest))))]
+    while lengths[0] / 2 >= shortest:
+        lengths.insert(0, lengths[0] / 2)
+    return lengths[:1] + [candidate for candidate in lengths[1:] if candidate <= length]
+
+
+def _excerpts(source: Source) -> list[Tensor]:
+    if source.length <= FULL_DETAIL:
+        return [source.read(0, source.length)]
+    # The loudest stretch of each part, since calls and faults may be rare.
+    size = FULL_DETAIL // _EXCERPTS
+    starts = torch.arange(0, source.length - size + 1, size)
+    loudness = torch.tensor([float(source.read(start, start + size).var()) for start in starts.tolist()])
+    parts = zip(starts.tensor_split(_EXCERPTS), loudness.tensor_split(_EXCERPTS), strict=True)
+    return [source.read(start, start + size) for start in (int(at[loud.argmax()]) for at, loud in parts)]
+
+
+def _within(band: tuple[float, float], rows: int) -> slice:
+    """The rows that reach into the band, of `rows` that run from zero to Nyquist."""
+    return slice(math.floor(2 * band[0] * (rows - 1)), math.ceil(2 * band[1] * (rows - 1)) + 1)
+
+
+def _least(values: Tensor, preferred: float, tie: float) -> float:
+    """Where `values` is least, between entries if need be. Of those within `tie`, the nearest to `preferred`."""
+    tied = (values <= values.min() + tie).nonzero().flatten().tolist()
+    index: int = min(tied, key=lambda index: abs(index - preferred))
+    if len(tied) > 2:
+        return index
+    index = int(values.argmin())
+    if not 0 < index < len(values) - 1:
+        return index
+    before, at, after = values[index - 1 : index + 2].tolist()
+    return index + 0.5 * (before - after) / (before - 2 * at + after)
