@@ -1,0 +1,161 @@
+"""Triangular bands over the bins of a DFT, evenly spaced on a frequency scale."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from gabora.dsp.bands import check_band
+from gabora.dsp.precision import no_autocast, working
+from gabora.dsp.scales import frequency_scale
+from gabora.frames.settings import Ordered, Positive
+
+Norm = Literal["peak", "area"]
+
+MAX_WEIGHTS = 2**27
+
+_LEARNABLE = ("centres", "widths")
+_NARROWEST = 1.1  # bins: a learned band this wide holds one wherever it moves
+_GROUP = 16  # neighbouring bands that share one matrix product, over only the bins that they cover
+
+_Groups = list[tuple[slice, Tensor]]
+
+
+class MelBands(nn.Module):
+    """Sums `(..., frequency, time)` over triangular bands into `(..., band, time)`.
+
+    Args:
+        n_fft: The size of the DFT, of which the input holds bins 0 to `n_fft // 2`.
+        sample_rate: In hertz.
+        n_mels: The number of bands.
+        f_min: Where the first band begins, in hertz.
+        f_max: Where the last ends; Nyquist by default.
+        scale: `"mel"` for torchaudio's bands, `"slaney"` for librosa's, or `"erb"`, `"log"` or `"linear"`.
+        norm: What equals one in each band: its `"peak"`, or its `"area"` in hertz, the default for `"slaney"` alone.
+        learn: Any of `"centres"` and `"widths"`. Centres stay in order within the range, and no band gets narrower
+            than 1.1 bins.
+    """
+
+    def __init__(
+        self,
+        n_fft: int,
+        sample_rate: float,
+        n_mels: int = 80,
+        *,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        scale: str = "mel",
+        norm: Norm | None = None,
+        learn: Collection[str] = (),
+    ) -> None:
+        super().__init__()
+        self.learn = (learn,) if isinstance(learn, str) else tuple(learn)
+        self.f_min, self.f_max = map(float, check_band(f_min, f_max, sample_rate))
+        self.n_fft, self.sample_rate, self.scale = n_fft, sample_rate, scale
+        self.norm = norm or ("area" if scale == "slaney" else "peak")
+        self._check(n_mels)
+        self.n_mels = int(n_mels)
+        # Both count in steps of the scale, from 0 at f_min to n_mels + 1 at f_max.
+        self.centres = Ordered(torch.arange(1.0, n_mels + 1), learn="centres" in self.learn)
+        self.widths = Positive(torch.ones(n_mels), 1 / 16, n_mels + 1, learn="widths" in self.learn)
+        self._groups: dict[tuple[torch.dtype, torch.device, int], _Groups] = {}
+
+    @property
+    def frequencies(self) -> Tensor:
+        """The present centre of each band in hertz."""
+        return self.corners()[1]
+
+    def corners(self) -> Tensor:
+        """Where each band begins, peaks and ends, in hertz: `(3, band)`, in float64."""
+        scale, last = frequency_scale(self.scale), self.n_mels + 1
+        centres, widths = self.centres(), self.widths(torch.float64)
+        centres = (last - (centres % (2 * last) - last).abs()).sort().values  # reflected back at either end
+        steps = torch.stack([centres - widths, centres, centres + widths])
+        low, high = scale.from_hertz(torch.tensor([self.f_min, self.f_max], dtype=torch.float64))
+        corners = scale.to_hertz(low + steps * ((high - low) / last))
+        if not self.learn:
+            return corners
+        stretch = (_NARROWEST * self.sample_rate / self.n_fft / (corners[2] - corners[0])).clamp_min(1)
+        return corners[1] + (corners - corners[1]) * stretch
+
+    def weights(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The present weight of each bin in each band, `(band, frequency)`."""
+        low, centre, high = self.corners()[..., None]
+        hertz = torch.arange(self.n_fft // 2 + 1).to(low) * (self.sample_rate / self.n_fft)
+        weights = torch.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre)).relu()
+        return (weights * (2 / (high - low)) if self.norm == "area" else weights).to(dtype)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Sum `(..., frequency, time)` into `(..., band, time)`."""
+        features = working(features)
+        if features.shape[-2:-1] != (self.n_fft // 2 + 1,):
+            raise ValueError(f"The bands take shape (..., {self.n_fft // 2 + 1}, time), not {tuple(features.shape)}.")
+        return self.gather(features.mT, self.groups(features)).mT
+
+    def groups(self, like: Tensor, repeats: int = 1) -> _Groups:
+        """The weights as `gather` takes them, for values in which each bin has `repeats` adjacent entries."""
+        dtype = like.dtype.to_real()
+        if self.learn:
+            return [(slice(None), self.weights(dtype).T.repeat_interleave(repeats, 0).to(like.device))]
+        key = dtype, like.device, repeats
+        if key not in self._groups:
+            with torch.inference_mode(False):  # or they could not serve a later backward pass
+                weights = self.weights(dtype).T.repeat_interleave(repeats, 0).to(like.device)
+                parts = weights.split(_GROUP, 1) if like.is_cpu else [weights]
+                spans = [_span(part) if like.is_cpu else slice(None) for part in parts]
+                self._groups[key] = [(span, part[span].contiguous()) for span, part in zip(spans, parts, strict=True)]
+        return self._groups[key]
+
+    @staticmethod
+    def gather(values: Tensor, groups: _Groups) -> Tensor:
+        """Sum `(..., frequency)` into `(..., band)`."""
+        flat = values.reshape(-1, values.shape[-1])
+        with no_autocast(flat):
+            if flat.requires_grad and len(groups) > 1:  # the gradient of each slice would be as large as the whole
+                size = flat.shape[1]
+                whole = [nn.functional.pad(part, (0, 0, span.start, size - span.stop)) for span, part in groups]
+                sums = flat @ torch.cat(whole, 1)
+            else:
+                sums = torch.cat([flat[:, span] @ part for span, part in groups], 1)
+        return sums.view(*values.shape[:-1], sums.shape[-1])
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that describe the bands, apart from the DFT beneath them."""
+        return {name: getattr(self, name) for name in ("n_mels", "f_min", "f_max", "scale", "norm", "learn")}
+
+    def extra_repr(self) -> str:
+        """The main settings, as `print` shows them."""
+        return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
+
+    def _check(self, n_mels: int) -> None:
+        most = MAX_WEIGHTS // (self.n_fft // 2 + 1)
+        if not isinstance(n_mels, Integral) or not 1 <= n_mels <= most:
+            raise ValueError(f"n_mels={n_mels} is not a whole number from 1 to {most}.")
+        if unknown := [name for name in self.learn if name not in _LEARNABLE]:
+            raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(_LEARNABLE)}.")
+        if self.norm not in ("peak", "area"):
+            raise ValueError(f"norm={self.norm!r} is not known. Use peak or area.")
+        if self.scale == "log" and not self.f_min:
+            raise ValueError("A log scale cannot begin at 0 Hz. Give an f_min above zero.")
+        if empty := self._empty_bands(n_mels, self.n_fft):
+            n_fft, fewer = 2 ** self.n_fft.bit_length(), min(n_mels, self.n_fft)
+            while self._empty_bands(n_mels, n_fft):
+                n_fft *= 2
+            while fewer and self._empty_bands(fewer, self.n_fft):
+                fewer -= 1 + fewer // 256
+            raise ValueError(
+                f"{empty} of the {n_mels} bands would be empty: they fall between the bins of n_fft={self.n_fft} "
+                f"at {self.sample_rate:g} Hz. Use n_fft={n_fft}" + (f", or n_mels={fewer}." if fewer else ".")
+            )
+
+    def _empty_bands(self, n_mels: int, n_fft: int) -> int:
+        edges = frequency_scale(self.scale).spaced(self.f_min, self.f_max, n_mels + 2) * (n_fft / self.sample_rate)
+        return int(((edges[:-2] + 1e-9).floor() + 1 >= edges[2:] - 1e-9).sum())
+
+
+def _span(weights: Tensor) -> slice:
+    """The rows from the first to the last that hold any weight."""
+    used = weights.any(1).nonzero()
+    return slice(int(used[0]), int(used[-1]) + 1)
