@@ -85,7 +85,7 @@ def test_the_enclosure_is_close_where_a_whole_band_is_weak(stride):
     filters[1:, :stride] = 0.01 * torch.eye(stride)
     bounds = gb.Filterbank(filters, stride).bounds()
     assert 0.995e-4 <= bounds.lower <= 1e-4
-    assert bounds.condition == pytest.approx(1e4, rel=0.01)
+    assert float(bounds.condition) == pytest.approx(1e4, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_the_enclosure_is_differentiable():
     (gradient,) = torch.autograd.grad(bank.bounds().condition, bank.weight)
     step = 1e-3 * gradient / gradient.norm()
     ahead, behind = (gb.Filterbank(bank.filters + sign * step, 2).bounds().condition for sign in (1, -1))
-    assert (ahead - behind) / 2e-3 == pytest.approx(gradient.norm(), rel=0.03)
+    torch.testing.assert_close((ahead - behind) / 2e-3, gradient.norm(), rtol=0.03, atol=0)
 
 
 def test_an_ill_conditioned_bank_inverts_exactly_or_refuses():
@@ -156,7 +156,7 @@ def test_bad_input_is_refused(call, message):
 def test_random_filters_keep_energy_at_their_stride():
     x = torch.randn(4096)
     bank = gb.Filterbank.random(128, 64, 8)
-    assert bank.energy(bank(x)) / x.square().sum() == pytest.approx(1, abs=0.05)
+    assert float(bank.energy(bank(x)) / x.square().sum()) == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("scale", ["mel", "erb"])

@@ -87,11 +87,7 @@ class Filterbank(Frame):
 
         A frame is linear, so a bias is refused unless `drop_bias` is set. It has no bearing on stability.
         """
-        if conv.in_channels != 1:
-            raise ValueError(
-                f"The layer has {conv.in_channels} input channels, and a filterbank has one. Give the first layer of "
-                "the network, or take one channel: Filterbank(conv.weight[:, 0], stride=conv.stride[0])."
-            )
+        check_one_input(conv)
         if not drop_bias and conv.bias is not None and conv.bias.any():
             raise ValueError(
                 "The layer has a bias, which a linear filterbank cannot reproduce. Pass drop_bias=True to leave it "
@@ -167,7 +163,7 @@ class Filterbank(Frame):
     def frequencies(self) -> Tensor:
         """The frequency in hertz at which each filter responds most."""
         size = 16 << self.span.bit_length()
-        peaks = torch.stack([power(torch.fft.ifft(row, size)).argmax() for row in self._dilated().detach()])
+        peaks = torch.stack([power(torch.fft.ifft(row, size)).argmax() for row in self.dilated().detach()])
         cycles = torch.fft.fftfreq(size, dtype=torch.float64, device=peaks.device)[peaks]
         return (cycles if self.complex_signals and self.weight.ndim == 3 else cycles.abs()) * (self.sample_rate or 1)
 
@@ -233,10 +229,31 @@ class Filterbank(Frame):
         """The unit signals that are amplified least and most, `(2, length)`, in double precision."""
         return self.operator(length).extreme_signals()
 
+    def dilated(self) -> Tensor:
+        """The filters as they lie on the signal, `(n_filters, span)`, in double precision."""
+        return dilate(widened(self.filters), self.dilation)
+
     def taps(self) -> Tensor:
         """The filters that decide stability, as `(filter, phase, delay)` in double precision."""
-        filters = self._dilated()
+        filters = self.dilated()
         return taps_of(filters if self.complex_signals else real_rows(filters), self.stride)
+
+    def obstacle(self) -> str | None:
+        """Why no filters of this size could be a frame at this stride, and what to change. None if some can."""
+        n_filters, length = self.weight.shape[:2]
+        rows = n_filters * (2 if self.weight.ndim == 3 and not self.complex_signals else 1)
+        if math.gcd(self.stride, self.dilation) > 1:
+            return (
+                f"stride={self.stride} and dilation={self.dilation} share a factor, so the filters skip some samples, "
+                "whatever their values. Change either."
+            )
+        if min(rows, length) < self.stride:
+            wanted = "more" if rows < length else "longer"
+            return (
+                f"{n_filters} filters of {length} taps at stride={self.stride} lose part of the signal, whatever their "
+                f"values. Use a stride of at most {min(rows, length)}, or {wanted} filters."
+            )
+        return None
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to make this bank again."""
@@ -256,9 +273,6 @@ class Filterbank(Frame):
         return (
             f"{len(self.weight)} × {self.weight.shape[1]}, stride={self.stride}, padding={self.padding or 'circular'}"
         )
-
-    def _dilated(self) -> Tensor:
-        return dilate(widened(self.filters), self.dilation)
 
     def _filters_like(self, x: Tensor) -> Tensor:
         weight = self.weight.to(x.dtype.to_real())
@@ -289,7 +303,7 @@ class Filterbank(Frame):
         return x.new_zeros(*x.shape[:-1], length).index_add(-1, origins, x)
 
     def _iterative(self, length: int) -> MatrixFree:
-        energies = power(self._dilated().detach()).sum(0, keepdim=True)
+        energies = power(self.dilated().detach()).sum(0, keepdim=True)
         spread = correlate_adjoint(energies.new_ones(1, self.columns(length)), energies, self.stride)
         diagonal = self._folded(spread * (spread > 1e-13 * spread.max()), length)  # an FFT leaves no exact zeros
 
@@ -307,18 +321,22 @@ class Filterbank(Frame):
         return MatrixFree(self, diagonal, explain, self.complex_signals and self.weight.ndim == 3)
 
     def _explain(self, condition: float) -> str:
-        rows = len(self.taps())
-        if rows < self.stride or self.span < self.stride or math.gcd(self.stride, self.dilation) > 1:
-            return (
-                f"{len(self.weight)} filters of {self.weight.shape[1]} taps at stride={self.stride} and "
-                f"dilation={self.dilation} lose part of every signal, whatever their values. Use a stride that is at "
-                "most the number of filters and of taps, and shares no factor with the dilation."
-            )
+        if obstacle := self.obstacle():
+            return obstacle
         if condition == math.inf:
             return "The filters are not a frame: some signal gives no output. Repair them with gb.tighten(bank)."
         return (
             f"The filters have a condition number of {condition:.3g}, too large to invert at this precision. "
             "Repair them with gb.tighten(bank)" + (", or use float64." if condition < 1e11 else ".")
+        )
+
+
+def check_one_input(conv: nn.Conv1d) -> None:
+    """Refuse a layer that is no filterbank."""
+    if conv.in_channels != 1:
+        raise ValueError(
+            f"The layer has {conv.in_channels} input channels, and a filterbank has one. Give the first layer of "
+            "the network, or take one channel: Filterbank(conv.weight[:, 0], stride=conv.stride[0])."
         )
 
 

@@ -4,6 +4,7 @@ At stride d, a signal is d interleaved sequences, its phases. The bank maps the 
 outputs H(ω) v e^{iωm}, so its frame bounds are the extreme eigenvalues of the d × d blocks H(ω)* H(ω).
 
 `taps` here is `(filter, phase, delay)`, and H is its spectrum. Real taps give one-sided spectra.
+The blocks and their eigenvalues may be found for a batch of banks at once.
 """
 
 import math
@@ -75,12 +76,12 @@ def spectra(values: Tensor, count: int) -> Tensor:
     """The DFT of `(row, column, delay)` at `count` frequencies, as `(frequency, row, column)`."""
     if values.shape[-1] > count:
         values = phases(values, count).sum(-1)
-    return dft(pad(values, (0, count - values.shape[-1]))).permute(2, 0, 1).contiguous()
+    return dft(pad(values, (0, count - values.shape[-1]))).movedim(-1, -3).contiguous()
 
 
 def delays(matrices: Tensor, count: int, *, real: bool) -> Tensor:
     """The inverse of `spectra`."""
-    return (torch.fft.irfft if real else torch.fft.ifft)(matrices.permute(1, 2, 0), count)
+    return (torch.fft.irfft if real else torch.fft.ifft)(matrices.movedim(-3, -1), count)
 
 
 def exact_count(taps: Tensor) -> int:
@@ -105,10 +106,10 @@ def blocks(taps: Tensor, count: int) -> Tensor:
 
 
 def eigenvalue_ends(matrices: Tensor) -> Tensor:
-    """The least and the greatest eigenvalue of each Hermitian matrix, `(matrix, 2)`."""
+    """The least and the greatest eigenvalue of each Hermitian matrix, `(..., 2)`."""
     if matrices.shape[-1] == 1:
-        return matrices.real[:, 0].expand(-1, 2)
-    return torch.linalg.eigvalsh(matrices)[:, :: matrices.shape[-1] - 1]
+        return matrices.real[..., 0].expand(*matrices.shape[:-2], 2)
+    return torch.linalg.eigvalsh(matrices)[..., :: matrices.shape[-1] - 1]
 
 
 def extreme_waves(cycles: Tensor, pair: Tensor) -> Waves:
@@ -128,4 +129,4 @@ def extremes_on_grid(taps: Tensor, count: int) -> Waves:
 def bounds_of(gains: Tensor) -> Bounds:
     """The bounds for a least and a greatest gain, where a gain lost in rounding counts as none."""
     lower, upper = gains.unbind()
-    return Bounds(lower * (lower > SINGULAR * upper), upper)
+    return Bounds(torch.where(lower <= SINGULAR * upper, 0, lower), upper)

@@ -1,4 +1,4 @@
-"""Losses that are lower for a sharper picture, and a regulariser for window lengths.
+"""Losses that are lower for a sharper picture, a regulariser for window lengths, and two for filterbanks.
 
 Each sharpness loss takes magnitudes, or complex coefficients, `(..., frequency, time)`. It is computed per item, does
 not depend on level, and is zero on silence. All take the same two options:
@@ -15,8 +15,9 @@ from torch.nn.functional import pad
 
 from gabora.dsp.fourier import modulus
 from gabora.dsp.precision import working
+from gabora.tuning.stability import condition, tightness
 
-__all__ = ["entropy", "kurtosis", "l1_over_l2", "renyi_entropy", "total_variation"]
+__all__ = ["condition", "entropy", "kurtosis", "l1_over_l2", "renyi_entropy", "tightness", "total_variation"]
 
 Reduction = Literal["mean", "none"]
 
