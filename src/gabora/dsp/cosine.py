@@ -1,0 +1,33 @@
+"""The orthonormal cosine transform (DCT-II), at the cost of one real FFT."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gabora.dsp.fourier import dft, dft_adjoint, multiplicity
+
+
+class CosineTransform:
+    """`a[j] ∝ Σ_t x[t] cos(πj(t + ½) / size)`, for an even `size` and signals with the dtype and device of `like`."""
+
+    def __init__(self, size: int, like: Tensor) -> None:
+        self.size = size
+        angle = torch.arange(size // 2 + 1, dtype=like.dtype, device=like.device) * (-math.pi / (2 * size))
+        self._twiddle = torch.complex(angle.cos(), angle.sin()) * math.sqrt(2 / size)
+        self._twiddle[0] = math.sqrt(1 / size)
+
+    def __call__(self, x: Tensor, width: int) -> Tensor:
+        """Transform `(item, time)`, padded with zeros to `size`. Zeros follow the result, up to `width`."""
+        size = self.size
+        gap, tail = x.new_zeros(len(x), size - x.shape[1]), x.new_zeros(len(x), width - size)
+        z = dft(torch.cat([x[:, ::2], gap, x[:, 1::2].flip(1)], 1)) * self._twiddle
+        return torch.cat([z.real, z.imag[:, 1:-1].flip(1).neg_(), tail], 1)
+
+    def adjoint(self, a: Tensor, length: int) -> Tensor:
+        """The first `length` samples of the signal whose transform `a` begins with."""
+        size, half = self.size, self.size // 2
+        z = torch.complex(a[:, : half + 1], pad(-a[:, half + 1 : size].flip(1), (1, 1)))
+        shuffled = dft_adjoint(z * (self._twiddle.conj() / multiplicity(size, z)), size)
+        return torch.stack([shuffled[:, :half], shuffled[:, half:].flip(1)], 2).flatten(1)[:, :length]

@@ -1,0 +1,123 @@
+"""One layer of Gabor scattering: a Parseval STFT, whose bin 0 is put out and whose other moduli are passed on."""
+
+import math
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from gabora.dsp.fourier import modulus, multiplicity
+from gabora.dsp.windows import segment_offsets
+from gabora.frames.lattice import Hop
+from gabora.frames.operators import Diagonal, weakest_gain
+from gabora.frames.stft import STFT
+
+_MOST_TAPS = 64  # beyond this, an FFT of each segment costs less than a pass for each tap
+
+
+class ScatteringLayer(nn.Module):
+    """Takes the envelopes of one order, `(item, parent, bin, time)`, to their outputs and the next order's envelopes.
+
+    Args:
+        frame: Its STFT.
+        bins: The paths that the whole transform keeps, `(path, layer)`.
+        order: The order of the envelopes that it takes.
+        siblings: How many of them each parent has.
+    """
+
+    emitted: Tensor | None
+    expanded: Tensor | None
+
+    def __init__(self, frame: STFT, bins: Tensor, order: int, siblings: int) -> None:
+        super().__init__()
+        if not isinstance(frame.lattice, Hop) or frame.lengths.rows * frame.lengths.columns > 1:
+            raise ValueError("Each frame of a scattering transform needs one win_length and a hop_length.")
+        self.frame = frame
+        operator = self._operator(frame.n_fft + 2 * math.ceil(self.hop))
+        weak = operator.gain <= weakest_gain(torch.float32) * operator.gain.max()
+        if weak[: math.ceil(self.hop)].any():
+            raise ValueError(f"Frame {order + 1} cannot be made Parseval: {operator.explain(weak)}")
+        self._learned = any(True for _ in frame.parameters())
+        self._last: tuple[object, Tensor] | None = None
+        self.register_load_state_dict_post_hook(_forget)
+        self._route(bins, order, siblings)
+
+    @property
+    def hop(self) -> float:
+        """The present hop, in columns of the layer before."""
+        return float(torch.as_tensor(self.frame.hop_length, dtype=torch.float64).detach())
+
+    def forward(self, envelopes: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs `(item, path, time)`, and the envelopes for the next layer."""
+        if self.expanded is not None:
+            output = self.smooth(envelopes).flatten(1, 2)
+            following = self._analyse(envelopes.flatten(1, 2)[:, self.expanded])[..., 1:, :]
+        else:
+            c = self._analyse(envelopes).flatten(1, 2)
+            output, following = c[..., 0, :], c[..., 1:, :]
+        return output if self.emitted is None else output[:, self.emitted], following
+
+    def smooth(self, x: Tensor) -> Tensor:
+        """Bin 0 alone, for `(..., row, time)`: the output atom at each hop."""
+        frame, length = self.frame, x.shape[-1]
+        count, n_fft, hop = frame.columns(length), frame.n_fft, frame.hop_length
+        if not x.numel():
+            return x.new_zeros(*x.shape[:-1], count)
+        x = x * self._equaliser(x)
+        if n_fft > _MOST_TAPS or not isinstance(hop, int) or frame.pad_mode != "constant":
+            return frame.map(x, lambda c: c[..., :1].real)[..., 0, :]
+        # Envelopes lie in memory as the FFT left them, with time outside the rows. Summing tap by tap keeps that order.
+        window = frame.window(segment_offsets(n_fft, x.dtype, x.device), frame.win_length.to(x).reshape(1))
+        padded = pad(x.mT, (0, 0, n_fft // 2, (count - 1) * hop + n_fft - n_fft // 2 - length))
+        total = x.new_zeros(*x.shape[:-2], count, x.shape[-2])
+        for samples, tap in zip(padded.unfold(-2, n_fft, hop).unbind(-1), window, strict=True):
+            total.addcmul_(samples, tap)
+        return total.mT
+
+    def _analyse(self, x: Tensor) -> Tensor:
+        """Bin 0 with its sign, and the moduli of the others, weighted to count for their mirrors too."""
+        frame = self.frame
+        if not x.numel():
+            return x.new_zeros(*x.shape[:-1], frame.n_fft // 2 + 1, frame.columns(x.shape[-1]))
+        weights = multiplicity(frame.n_fft, x).sqrt()
+
+        def rectify(c: Tensor) -> Tensor:
+            rows = modulus(c) * weights
+            rows[..., 0] = c[..., 0].real
+            return rows
+
+        return frame.map(x * self._equaliser(x), rectify)
+
+    def _equaliser(self, x: Tensor) -> Tensor:
+        """The frame operator to the power -½. Clear of the ends, it turns the window into the canonical tight one."""
+        key, last = (x.shape[-1], x.dtype, x.device), self._last
+        if last is not None and last[0] == key:
+            return last[1]
+        # A kept one must be able to serve a later backward pass.
+        with nullcontext() if self._learned else torch.inference_mode(False):
+            gain = self._operator(x.shape[-1]).gain
+            equaliser = gain.clamp_min(weakest_gain(torch.float32) * gain.max()).rsqrt().to(x.device, x.dtype)
+        self._last = None if self._learned else (key, equaliser)
+        return equaliser
+
+    def _operator(self, length: int) -> Diagonal:
+        operator = self.frame.operator(length)
+        assert isinstance(operator, Diagonal)
+        return operator
+
+    def _route(self, bins: Tensor, order: int, siblings: int) -> None:
+        """Find which of the envelopes that arrive are put out, and which have descendants. None stands for all."""
+        orders = bins.count_nonzero(1)
+        bins, orders = bins[orders >= order], orders[orders >= order]
+        places, arriving = torch.zeros_like(orders), 1
+        if order and len(bins):
+            parents, parent = pad(bins[:, : order - 1], (1, 0)).unique(dim=0, return_inverse=True)
+            places = parent * siblings + bins[:, order - 1] - 1
+            arriving = len(parents) * siblings
+        for name, chosen in (("emitted", places[orders == order]), ("expanded", places[orders > order].unique())):
+            self.register_buffer(name, None if len(chosen) == arriving else chosen, persistent=False)
+
+
+def _forget(layer: ScatteringLayer, _: object) -> None:
+    layer._last = None

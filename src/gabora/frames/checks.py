@@ -1,0 +1,18 @@
+"""Checks of the arguments that frames have in common."""
+
+import math
+from collections.abc import Collection
+
+
+def check_sample_rate(sample_rate: float | None) -> None:
+    """Refuse a rate that is given but is not positive and finite."""
+    if sample_rate is not None and not 0 < sample_rate < math.inf:
+        raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+
+
+def learned_names(learn: Collection[str], learnable: tuple[str, ...]) -> tuple[str, ...]:
+    """`learn`, which may be one name, as a tuple. Refuses a name that is not `learnable`."""
+    names = (learn,) if isinstance(learn, str) else tuple(learn)
+    if unknown := [name for name in names if name not in learnable]:
+        raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(learnable)}.")
+    return names
