@@ -1,0 +1,72 @@
+"""Noise at a given signal-to-noise ratio."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gabora.augment.augmentation import Batch, Draws, ItemWise, Range, span
+from gabora.augment.level import gain_to
+from gabora.augment.sounds import Recordings, Sounds
+
+
+class Noise(ItemWise):
+    """Add white or recorded noise. The ratio is exact for each item, and silence stays silent.
+
+    Args:
+        snr: The energy of the item over that of the noise, in decibels: a number, or a range to draw from.
+        recordings: Noise at the signal's sample rate; Gaussian white noise by default. An item gets a random stretch
+            of one, the same in all its channels, and one that is too short is looped.
+        p: The probability that an item is changed.
+
+    Example:
+        >>> x = torch.randn(16000)
+        >>> round(float(20 * (x.norm() / (Noise(snr=10)(x) - x).norm()).log10()), 3)
+        10.0
+    """
+
+    def __init__(self, snr: Range = (10.0, 30.0), *, recordings: Recordings | None = None, p: float = 1.0) -> None:
+        super().__init__(p=p)
+        self.snr = span("snr", snr)
+        self.sounds = None if recordings is None else Sounds("recordings", recordings)
+
+    def change(self, batch: Batch) -> tuple[Tensor, Draws]:
+        """Every item with its noise, and the draws: `snr`, and for recorded noise `recording` and `start`."""
+        x, snr = batch.x, batch.uniform(*self.snr)
+        noise, draws = (_white(x, batch.generator), {}) if self.sounds is None else _stretches(batch, self.sounds)
+        noise = batch.trim(noise)
+        gain = gain_to(noise, x) * batch.per_item(10 ** (snr / -20))
+        return (noise * gain).add_(x), {"snr": snr} | draws
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that rebuild this module."""
+        return {"snr": self.snr, "recordings": None if self.sounds is None else self.sounds.tolist(), "p": self.p}
+
+
+@torch.compiler.disable
+def _white(like: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Gaussian noise of no particular level."""
+    seed = int(torch.randint(2**62, (), generator=generator))
+    if not like.is_cpu or like.is_complex():
+        seeded = torch.Generator(like.device).manual_seed(seed)
+        return torch.randn(like.shape, dtype=like.dtype, device=like.device, generator=seeded)
+    # torch's CPU generator would take most of the time. This one gives the bits for two samples in one quick step.
+    bits = np.random.SFC64(seed).random_raw(-(-like.numel() // 2)).view(np.int32)[: like.numel()]
+    uniform = torch.from_numpy(bits).float().mul_((1 - 2**-24) / 2**31)  # strictly between -1 and 1
+    return uniform.erfinv_().view(like.shape).to(like.dtype)
+
+
+def _stretches(batch: Batch, sounds: Sounds) -> tuple[Tensor, Draws]:
+    x, length = batch.x, batch.x.shape[-1]
+    numbers = batch.below(len(sounds))
+    sizes, needed = sounds.sizes[numbers], batch.sizes.clamp_min(1)
+    starts = batch.below(torch.where(sizes >= needed, sizes - needed + 1, sizes))
+    pieces = []
+    for number, start in zip(numbers.tolist(), starts.tolist(), strict=True):
+        sound = sounds[number]
+        pieces.append(sound[start : start + length])
+        loops, rest = divmod(length - len(pieces[-1]), len(sound))
+        pieces += [sound.repeat(loops), sound[:rest]] if loops or rest else []
+    noise = torch.cat(pieces).to(x.device, x.dtype).view(len(x), *[1] * (x.ndim - 2), length)
+    return noise.expand_as(x), {"recording": numbers, "start": starts}

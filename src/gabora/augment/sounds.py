@@ -1,0 +1,44 @@
+"""A collection of recorded sounds to draw from."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from gabora.dsp.precision import working
+
+Recordings = Tensor | Iterable[Tensor | ArrayLike]
+"""One sound `(time,)`, or several: the rows of a tensor, or a list. Each channel counts as a sound."""
+
+
+class Sounds(nn.Module):
+    """Sounds of any lengths, in one buffer that follows the module between devices and stays out of checkpoints."""
+
+    samples: Tensor
+
+    def __init__(self, name: str, recordings: Recordings) -> None:
+        super().__init__()
+        groups: list[Any] = [recordings] if hasattr(recordings, "shape") else list(recordings)
+        if not all(hasattr(group, "shape") for group in groups):
+            raise ValueError(f"{name} must be a list of tensors or arrays, such as gabora.read(path).samples.")
+        sounds = [row for group in groups for row in torch.atleast_2d(working(group).detach())]
+        if not sounds:
+            raise ValueError(f"{name} is empty. Give at least one sound.")
+        for number, sound in enumerate(sounds):
+            if sound.ndim != 1 or sound.is_complex() or not sound.isfinite().all() or not sound.any():
+                raise ValueError(f"Sound {number} of {name} must be real samples (time,), finite and not all zero.")
+        self.sizes = torch.tensor([len(sound) for sound in sounds])
+        self._stops = self.sizes.cumsum(0).tolist()
+        self.register_buffer("samples", torch.cat(sounds), persistent=False)
+
+    def __len__(self) -> int:
+        return len(self._stops)
+
+    def __getitem__(self, number: int) -> Tensor:
+        return self.samples[self._stops[number - 1] if number else 0 : self._stops[number]]
+
+    def tolist(self) -> list[Tensor]:
+        """Every sound."""
+        return list(self.samples.split(self.sizes.tolist()))

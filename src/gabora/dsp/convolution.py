@@ -1,0 +1,100 @@
+"""Convolution: by FFT for long filters, and tap by tap for short ones that change from place to place."""
+
+from itertools import product
+from typing import Any
+
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+from gabora.dsp.blocks import block_size, join
+from gabora.dsp.fourier import dft
+from gabora.dsp.segments import segment
+
+_SHORTEST_FFT = 2**15
+
+
+def convolve(x: Tensor, taps: Tensor, *, delay: int = 0, which: Tensor | None = None) -> Tensor:
+    """`y[t] = Σ_k taps[k] x[t + delay - k]`, as long as `x`. A long signal is cut into overlapping segments.
+
+    Args:
+        x: `(..., time)`.
+        taps: `(..., tap)`, which broadcasts against `x`.
+        delay: The tap that leaves a sample where it is.
+        which: The row of `taps` for each item of `x`, so that a shared filter is transformed only once.
+    """
+    length, count = x.shape[-1], taps.shape[-1]
+    dtype = torch.promote_types(x.dtype, taps.dtype)
+    x, taps = x.to(dtype), taps.to(dtype)
+    inverse = torch.fft.ifft if dtype.is_complex else torch.fft.irfft
+    whole = max(length + max(delay, count - 1 - delay), count)  # what wraps round then misses the samples kept
+    longest = max(8 * count, _SHORTEST_FFT)
+    size = next_fast_len(min(whole, longest), real=True)
+
+    def spectrum(signal: Tensor) -> Tensor:
+        return dft(torch.constant_pad_nd(signal, (0, size - signal.shape[-1])))
+
+    response = spectrum(taps) if which is None else spectrum(taps).index_select(0, which)
+    if whole <= longest:
+        return inverse(spectrum(x) * response, size)[..., delay : delay + length]
+    step, first = size - count + 1, delay - count + 1
+    segments = segment(x, size, range(first, first + length, step))
+    parts = segments.split(block_size(x.numel() // length * size, x), -2)
+    blocks = (inverse(dft(part) * response[..., None, :], size)[..., count - 1 :] for part in parts)
+    return join(blocks, segments.shape[-2], -2).flatten(-2)[..., :length]
+
+
+def convolve_varying(table: Tensor, kernels: Tensor) -> Tensor:
+    """Convolve a table with a kernel for each position, where the kernels fit wholly inside it.
+
+    Neither this nor its backward pass holds a copy of the table for each tap.
+
+    Args:
+        table: `(..., rows + Q - 1, columns + P - 1)`.
+        kernels: `(..., Q, P, rows or 1, columns or 1)`. Leading axes broadcast.
+
+    Returns:
+        `(..., rows, columns)`, with `out[r, c] = Σ kernels[q, p, r, c] table[r + Q - 1 - q, c + P - 1 - p]`.
+    """
+    tracked = table.requires_grad or kernels.requires_grad
+    return _Varying.apply(table, kernels) if tracked else _Varying.forward(table, kernels)
+
+
+def _by_tap(values: Tensor) -> list[Tensor]:
+    return [tap for row in values.unbind(-4) for tap in row.unbind(-3)]
+
+
+class _Varying(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(table: Tensor, kernels: Tensor) -> Tensor:
+        rows, columns = table.shape[-2] - kernels.shape[-4] + 1, table.shape[-1] - kernels.shape[-3] + 1
+        shifted, taps = _by_tap(table.unfold(-2, rows, 1).unfold(-2, columns, 1)), _by_tap(kernels)
+        total = taps[0] * shifted.pop()
+        for tap, part in zip(taps[1:], reversed(shifted), strict=True):
+            total.addcmul_(tap, part)
+        return total
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        table, kernels = inputs = ctx.saved_tensors
+        (height, width), (rows, columns) = kernels.shape[-4:-2], grad.shape[-2:]
+        of_table = grad.new_zeros(*grad.shape[:-2], *table.shape[-2:]) if ctx.needs_input_grad[0] else None
+        of_kernels = grad.new_empty(kernels.shape) if ctx.needs_input_grad[1] else None
+        conjugate = None if of_kernels is None else table.conj().resolve_conj()
+        for q, p in product(range(height), range(width)):
+            top, left, tap = height - 1 - q, width - 1 - p, kernels[..., q, p, :, :]
+            place = ..., slice(top, top + rows), slice(left, left + columns)
+            if of_table is not None:
+                of_table[place].addcmul_(tap.conj(), grad)
+            if of_kernels is not None and conjugate is not None:
+                of_kernels[..., q, p, :, :] = (grad * conjugate[place]).sum_to_size(tap.shape)
+        return tuple(
+            None if total is None else (total if like.is_complex() else total.real).sum_to_size(like.shape)
+            for total, like in zip((of_table, of_kernels), inputs, strict=True)
+        )
