@@ -10,7 +10,7 @@ from gabora.dsp.fourier import dft, dft_adjoint, multiplicity
 
 
 class CosineTransform:
-    """`a[j] ∝ Σ_t x[t] cos(πj(t + ½) / size)`, for an even `size` and signals with the dtype and device of `like`."""
+    """`a[j] ∝ Σ_t x[t] cos(πj(t + ½) / size)`, for an even `size` from 4 up, in the dtype and device of `like`."""
 
     def __init__(self, size: int, like: Tensor) -> None:
         self.size = size

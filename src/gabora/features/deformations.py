@@ -1,0 +1,76 @@
+"""Ready-made deformations for `invariance`. Each gives a function from `(..., time)` to the same shape.
+
+An amount is a number, or a tensor `(time,)` with a value for each sample.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from gabora.dsp.fourier import multiplicity
+from gabora.dsp.interpolation import interpolate
+from gabora.dsp.precision import working
+from gabora.frames.stft import STFT
+
+__all__ = ["envelope_warp", "frequency_modulation", "phase", "shift"]
+
+Deformation = Callable[[Tensor], Tensor]
+
+
+def shift(samples: float) -> Deformation:
+    """Delay by any real number of samples. What leaves one end comes back at the other."""
+
+    def deform(x: Tensor) -> Tensor:
+        x = working(x)
+        frequencies = torch.fft.fftfreq(x.shape[-1], dtype=torch.float64, device=x.device)
+        y = torch.fft.ifft(torch.fft.fft(x) * _turned(-samples * frequencies, x))
+        return y if x.is_complex() else y.real
+
+    return deform
+
+
+def phase(radians: float) -> Deformation:
+    """Advance the phase of every partial by the same angle."""
+    return frequency_modulation(radians / (2 * math.pi))
+
+
+def frequency_modulation(cycles: Tensor | float) -> Deformation:
+    """Turn each partial A(t) cos 2πξt into A(t) cos 2π(ξt + τ(t)), where τ is `cycles`."""
+
+    def deform(x: Tensor) -> Tensor:
+        x = working(x)
+        length, turn = x.shape[-1], _turned(_per_sample(cycles, x), x)
+        if x.is_complex():
+            return x * turn
+        return (torch.fft.ifft(torch.fft.rfft(x) * multiplicity(length, x), length) * turn).real
+
+    return deform
+
+
+def envelope_warp(samples: Tensor | float, *, n_fft: int = 512) -> Deformation:
+    """Turn each partial's envelope A(t) into A(t + τ(t)), where τ is `samples`, and keep its phase.
+
+    Envelopes are the rows of an STFT. So `n_fft` must resolve the partials, and be short beside their changes.
+    """
+
+    def deform(x: Tensor) -> Tensor:
+        x = working(x)
+        stft, length = STFT(n_fft, max(1, n_fft // 8)).to(x.device), x.shape[-1]
+        c, centres = stft(x), stft.times(length)
+        warped = centres + _per_sample(samples, x)[centres.long().clamp_max(length - 1)]
+        return stft.inverse(torch.polar(interpolate(c.abs(), centres, warped, -1), c.angle()), length)
+
+    return deform
+
+
+def _per_sample(amount: Tensor | float, x: Tensor) -> Tensor:
+    values = torch.as_tensor(amount, dtype=torch.float64, device=x.device)
+    if values.shape not in ((), x.shape[-1:]):
+        raise ValueError(f"The amount has shape {tuple(values.shape)}. Give a number, or {x.shape[-1]}: one a sample.")
+    return values.expand(x.shape[-1])
+
+
+def _turned(cycles: Tensor, like: Tensor) -> Tensor:
+    return (2j * math.pi * cycles).exp().to(like.dtype.to_complex())
