@@ -1,0 +1,159 @@
+"""WAV, FLAC, Ogg, MP3, AIFF and whatever else libsndfile decodes."""
+
+import io
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from gabora.io.formats.framing import extent
+from gabora.io.formats.signal import Array, Signal, Timing, decoding
+from gabora.io.formats.spool import Spool
+
+_BLOCK = 2**16
+_UNKNOWN_LENGTH = 2**62
+_UNRECOGNISED = 1
+_BIT_RATE_RANGE = 64
+_MPEG_SLACK = 2 * 1152  # encoders differ by a frame or two in what they count
+_NEEDS_DOUBLE = ("PCM_32", "DOUBLE", "ALAC_32")
+_SEEKS_EXACTLY = ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+_STDERR = threading.Lock()
+
+
+class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after every read, and a seek changes the next samples of an MP3. This one does not."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+class _Headless(io.FileIO):
+    """A file without its first bytes."""
+
+    def __init__(self, path: Path, skipped: int) -> None:
+        super().__init__(path)
+        self._skipped = skipped
+        self.seek(0)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return super().seek(offset + self._skipped * (whence == os.SEEK_SET), whence) - self._skipped
+
+    def tell(self) -> int:
+        return super().tell() - self._skipped
+
+
+class _Overstated(io.FileIO):
+    """A file that claims many times its size.
+
+    If an MP3 states no length, libsndfile estimates one from the size and the first bit rate, and stops there.
+    """
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        position = super().seek(offset, whence)
+        return super().seek(position * _BIT_RATE_RANGE) if (offset, whence) == (0, os.SEEK_END) else position
+
+
+_Opener = Callable[[], AbstractContextManager[_Decoder]]
+
+
+def open_audio(path: Path, *, mpeg: bool = False) -> Signal | None:
+    """Open an audio file, or give `None` if it is of no known kind. `mpeg` says that it may be an MP3."""
+    with path.open("rb") as file:
+        cut_short, unsized_from = extent(file)
+    quiet = _without_stderr if mpeg else nullcontext
+    with decoding("audio"), quiet():
+        try:
+            header = _Decoder(os.fsencode(path) if os.name == "posix" else path)
+        except soundfile.LibsndfileError as error:
+            if error.code == _UNRECOGNISED:
+                return None
+            raise ValueError(error.error_string) from error
+        header.close()
+        opener: _Opener = partial(_Decoder, header.name)
+        length, width = header.frames, header.channels
+        if header.format == "MP3":
+            opener = partial(_through, partial(_Overstated, path))
+            with opener() as decoder:
+                length = length if decoder.frames == length else _UNKNOWN_LENGTH  # it was an estimate
+        elif unsized_from is not None:
+            order = "BIG" if header.endian == "BIG" else "LITTLE"
+            layout = ("r", header.samplerate, width, header.subtype, order, "RAW")
+            opener = partial(_through, partial(_Headless, path, unsized_from), *layout)
+            with opener() as decoder:
+                length = decoder.frames
+
+    dtype = "float64" if header.subtype in _NEEDS_DOUBLE else "float32"
+    if header.subtype in _SEEKS_EXACTLY and length < _UNKNOWN_LENGTH:
+        fetch = partial(_seek_and_read, opener, dtype)
+    else:
+        spool = Spool(_blocks(opener, dtype, quiet), dtype)
+        fetch = partial(_from_spool, spool, width)
+        if length >= _UNKNOWN_LENGTH or header.format == "MP3":  # only decoding tells how much there is
+            promised, length = length, spool.fill(math.inf) // width
+            cut_short |= length + _MPEG_SLACK < promised < _UNKNOWN_LENGTH
+    return Signal(fetch, length, ("",) * width, ("",) * width, Timing(float(header.samplerate)), cut_short=cut_short)
+
+
+def _seek_and_read(opener: _Opener, dtype: str, start: int, stop: int, channels: Sequence[int]) -> Array:
+    samples = np.empty((len(channels), stop - start), dtype)
+    with decoding("audio"), opener() as decoder:
+        if start:
+            decoder.seek(start)
+        # 16-bit samples are copied from the file in one piece, and scaled here as they are sorted into channels.
+        stored, scale = ("int16", 2.0**-15) if decoder.subtype == "PCM_16" else (dtype, 1.0)
+        for first in range(0, stop - start, _BLOCK):
+            part = samples[:, first : first + _BLOCK]
+            block = decoder.read(part.shape[1], stored, always_2d=True)
+            if len(block) < part.shape[1]:
+                raise EOFError(f"it ends at sample {start + first + len(block):,}")
+            for row, channel in zip(part, channels, strict=True):
+                np.multiply(block[:, channel], samples.dtype.type(scale), out=row)
+    return samples
+
+
+def _from_spool(spool: Spool, width: int, start: int, stop: int, channels: Sequence[int]) -> Array:
+    return spool.read(start * width, (stop - start) * width).reshape(-1, width).T[list(channels)]
+
+
+def _blocks(opener: _Opener, dtype: str, quiet: Callable[[], AbstractContextManager[None]]) -> Iterator[Array]:
+    with decoding("audio"), ExitStack() as stack:
+        with quiet():
+            decoder = stack.enter_context(opener())
+        while True:
+            block = np.full((_BLOCK, decoder.channels), np.nan, dtype)
+            try:
+                with quiet():
+                    block = decoder.read(out=block)
+            except soundfile.LibsndfileError:
+                if not isinstance(decoder.name, _Overstated) or decoder.name.read(1):
+                    raise
+                block = block[~np.isnan(block[:, 0])]  # the MP3 stops inside a frame, as a captured broadcast does
+            yield block
+            if len(block) < _BLOCK:
+                return
+
+
+@contextmanager
+def _through(view: Callable[[], io.FileIO], *layout: Any) -> Iterator[_Decoder]:
+    with view() as file, _Decoder(file, *layout) as decoder:
+        yield decoder
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """The MP3 decoder prints remarks from C, with no switch to stop it."""
+    with _STDERR, Path(os.devnull).open("wb") as nowhere:
+        saved = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

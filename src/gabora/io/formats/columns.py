@@ -1,0 +1,115 @@
+"""Telling the channels of a table from its columns of times and row numbers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from gabora.io.formats import labels
+from gabora.io.formats.labels import Label
+from gabora.io.formats.signal import Array, Signal, Timing
+from gabora.io.formats.timing import TOO_COARSE, rises_steadily, timing_of
+
+_PROBE = 4096
+_WIDEST = 1024
+_SAME_RATE = 1e-3
+
+Role = Literal["channel", "time", "index", "rate"]
+
+
+def at_sample(sample: int) -> str:
+    """The place of a sample in a file without lines."""
+    return f"sample {sample}"
+
+
+def channels_of(table: Signal, place: Callable[[int], str] = at_sample) -> Signal:
+    """Keep the columns that are channels, and take the sample rate from a time column if there is one."""
+    width = len(table.names)
+    if width < 2 or not table.length:
+        return table
+    heads = table.fetch(0, min(table.length, _PROBE), range(min(width, _WIDEST)))
+    roles: list[Role] = ["channel"] * width
+    for column, head in enumerate(heads):
+        label = Label(table.names[column], table.units[column])
+        leading = column < width - 1 and all(role == "index" for role in roles[:column])
+        if label.name or (leading and not rises_steadily(heads[-1])):
+            roles[column] = role_of(label, head, leading=leading)
+    if "channel" not in roles:
+        raise ValueError("The table holds only times and row numbers. Export it again with the measured values.")
+
+    timing = table.timing
+    if "rate" in roles:
+        column = roles.index("rate")
+        timing = Timing(labels.stated_rate(Label(table.names[column], table.units[column]), heads[column, 0].real))
+    clocks = [column for column, role in enumerate(roles) if role == "time"]
+    if clocks:
+        timing = clocked(table.keeping([max(clocks, key=lambda c: len(np.unique(heads[c])))]), timing, place)
+    elif "index" in roles and (row := _first_skip(table.keeping([roles.index("index")]))) is not None:
+        timing = Timing(doubt=f"There is a gap in the row numbers at {place(row)}.")
+    signal = replace(table, timing=timing).keeping([c for c, role in enumerate(roles) if role == "channel"])
+    if roles[0] == "index" and not table.names[0]:
+        return signal.noting("The first column counts rows, so it is not a channel.")
+    return signal
+
+
+def role_of(label: Label, head: Array, *, leading: bool) -> Role:
+    """What a column is, given its first values. A `leading` one has no channel to its left and some to its right."""
+    name, unit = labels.with_suffix_as_unit(label)
+    in_time_units = labels.seconds_per(unit) is not None
+    if head.dtype.kind == "c":
+        head = head if head.imag.any() else head.real
+    if head.dtype.kind != "c" and labels.stated_rate(label, float(head[0])) and (head == head[0]).all():
+        return "rate"
+    if labels.is_time(name):
+        return "time"
+    if not rises_steadily(head):
+        return "channel"
+    if in_time_units:
+        return "time"
+    counts = bool((head == np.round(head)).all() and np.median(np.diff(head)) == 1)
+    if counts and (labels.may_be_index(name) or (leading and not labels.is_unit(unit)) or unit == "Sequence"):
+        return "index"
+    return "time" if labels.may_be_time(name) and not unit and (leading or name.casefold() != "x") else "channel"
+
+
+def clocked(clock: Signal, stated: Timing, place: Callable[[int], str] = at_sample) -> Timing:
+    """The timing that a column of times gives, beside what the file has `stated` elsewhere."""
+    times = _reader(clock)
+    unit = labels.with_suffix_as_unit(Label(clock.names[0], clock.units[0])).unit
+    title = repr(clock.names[0]) if clock.names[0] else "the first column"
+    head = times(0, min(clock.length, _PROBE))
+    seconds = labels.seconds_per(unit) or _unix_unit(float(head[0]))
+    timing = timing_of(times, clock.length, seconds or 1.0, place)
+    if timing.sample_rate is None:
+        return stated if timing == TOO_COARSE and stated.sample_rate else timing
+    if stated.sample_rate and math.isclose(stated.sample_rate, timing.sample_rate, rel_tol=_SAME_RATE):
+        return min(Timing(stated.sample_rate), timing, key=lambda candidate: len(repr(candidate.sample_rate)))
+    if seconds and stated.sample_rate:
+        return replace(timing, note=f"The file states {stated.sample_rate:g} Hz, but the times in {title} were used.")
+    if seconds:
+        return timing
+    if stated.sample_rate:
+        return stated
+    if unit or (head == np.round(head)).all():
+        return Timing(doubt=f"The file gives no sample rate, and no known unit for the times in {title}.")
+    return replace(timing, note=f"The sample rate comes from {title}, read as time in seconds.")
+
+
+def _reader(column: Signal) -> Callable[[int, int], Array]:
+    return lambda start, stop: column.fetch(start, stop, [0])[0].real
+
+
+def _first_skip(index: Signal) -> int | None:
+    """The first row whose number is not one more than the last."""
+    for start in range(0, index.length - 1, 2**20):
+        skips = np.diff(_reader(index)(start, min(start + 2**20 + 1, index.length))) != 1
+        if skips.any():
+            return start + int(skips.argmax()) + 1
+    return None
+
+
+def _unix_unit(time: float) -> float | None:
+    """The unit, in seconds, in which a number is a Unix time between 2001 and 2065."""
+    return next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 1e9 <= time * unit < 3e9), None)

@@ -1,0 +1,211 @@
+"""Where the numbers are in delimited text, and what the lines above them say."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+
+from gabora.io.formats import labels
+from gabora.io.formats.cells import Kind, decimal_mark, kind_of
+from gabora.io.formats.labels import Label
+from gabora.io.formats.signal import Timing
+
+_SEPARATORS = "\t;|, "
+_SAMPLE = 60
+_VALUES = (Kind.NUMBER, Kind.STAMP)
+_SPARSE = {Kind.NUMBER, Kind.EMPTY}
+_SETTING = re.compile(
+    rf"(?<![^\W_])(?P<name>{labels.RATE}|{labels.STEP})(?![^\W_])[ _]*(?:[(\[](?P<unit>[^)\]]*)[)\]]|(?P<suffix>[a-z]+))?"
+    r"[\s:=\"]*(?P<value>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)\s*(?P<after>[a-zµμ/]+(?![a-z ]*[:=]))?",
+    re.IGNORECASE,
+)
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a table.
+
+    Attributes:
+        separator: A space stands for any run of spaces and tabs.
+        decimal: The decimal mark, if the first rows show it.
+        start: The first line of data, from 0.
+        width: The most cells that a row may have.
+        named: How many columns have names.
+        kinds: For each column that holds numbers or timestamps, which of the two.
+        labels: The name and unit of each of those columns.
+        header: The line of column names.
+        timing: The sample rate that the lines above the data state.
+    """
+
+    separator: str
+    decimal: str | None
+    start: int
+    width: int
+    named: int
+    kinds: dict[int, Kind]
+    labels: dict[int, Label]
+    header: str | None
+    timing: Timing
+
+
+def split(line: str, separator: str) -> Row:
+    """The cells of a line, without spaces around them or empty ones at the end."""
+    line = " ".join(line.split()) if separator == " " else line
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def layout_of(lines: list[str], separator: str | None = None) -> Layout:
+    """Work out the layout from the first lines of a file."""
+    filled = [line for line in lines if re.search(r"\d", line) and not line.startswith(("#", "%"))][-_SAMPLE:]
+    separator = separator or _separator(filled, lines)
+    rows = [split(line, separator) for line in lines]
+    shapes = Counter(tuple(map(kind_of, split(line, separator))) for line in reversed(filled))
+    shape = next((shape for shape, _ in shapes.most_common() if Kind.NUMBER in shape), None)
+    if shape is None:
+        raise ValueError("The file holds no columns of numbers. Export the samples as CSV, with one sample a row.")
+    start = _start(rows, shape)
+    body = [row for row in rows[start:] if _fits(row, shape)]
+    above = [row for row in rows[:start] if row]
+    kinds = {column: kind for column, kind in enumerate(shape) if kind in _VALUES}
+    header, found = _labels(lines[:start], separator, max(kinds) + 1)
+    for column in range(len(found)):  # a named column may be empty where the shape was sampled
+        if column not in kinds and found[column].name and {kind_of(_cell(r, column)) for r in body} == _SPARSE:
+            kinds[column] = Kind.NUMBER
+    if len(found) == len(shape) - 1 and [row[0] for row in body[:2]] == ["1", "2"]:  # R does not name its row numbers
+        found.insert(0, Label(""))
+    kinds = dict(sorted(kinds.items()))
+    decimal = decimal_mark(_cell(row, c) for row in body[:_SAMPLE] for c in kinds if kinds[c] is Kind.NUMBER)
+    width = max(line.count(separator) + 1 if separator != " " else len(line.split()) for line in lines[start:])
+    named = {column: found[column] if column < len(found) else Label("") for column in kinds}
+    timing = _stated(above, separator, decimal)
+    return Layout(separator, decimal, start, max(width, len(found)), len(found), kinds, named, header, timing)
+
+
+def _cell(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _separator(filled: list[str], lines: list[str]) -> str:
+    """The separator under which most cells are numbers."""
+
+    def score(separator: str) -> float:
+        rows = [[kind for kind in map(kind_of, split(line, separator)) if kind is not Kind.EMPTY] for line in filled]
+        shares = sorted(sum(kind in _VALUES for kind in row) / len(row) if row else 0.0 for row in rows)
+        used = sum(separator in line for line in filled) > len(filled) / 2
+        return shares[len(shares) // 2] if used else 0.0
+
+    best = max(_SEPARATORS, key=score)
+    if not score(best):
+        return ";"  # one column
+    pairs = [line.strip() for line in filled if re.fullmatch(r"\s*[+-]?\d+(,\d+([eE][+-]?\d+)?)?\s*", line)]
+    return ";" if best == "," and len(pairs) > 0.8 * len(filled) and _decimal_commas(pairs, filled, lines) else best
+
+
+def _decimal_commas(pairs: list[str], filled: list[str], lines: list[str]) -> bool:
+    """Whether lines such as `12,5` are one number or two."""
+    if any(re.fullmatch(r"[+-]?\d+,[+-]\d+", line.strip()) for line in lines):
+        return False
+    if any(re.search(r"^-0,|,0\d|e", pair, re.IGNORECASE) for pair in pairs):
+        return True
+    first = next(n for n, line in enumerate(lines) if re.fullmatch(r"\s*[+-]?[\d,]+\s*", line))
+    if header := next((line for line in reversed(lines[:first]) if line.strip()), None):
+        return len(split(header, ",")) < 2
+    firsts = [int(pair.split(",")[0]) for pair in pairs]
+    if len(firsts) > 2 and firsts == list(range(firsts[0], firsts[0] + len(firsts))):
+        return False
+    raise ValueError(
+        f"Lines such as {filled[0].strip()!r} could be two whole numbers, or one with a decimal comma. "
+        "Add a first line that names each column."
+    )
+
+
+def _fits(row: Row, shape: tuple[Kind, ...]) -> bool:
+    """Whether a row is data, though perhaps with empty cells."""
+    pairs = [(kind_of(_cell(row, column)), kind) for column, kind in enumerate(shape) if kind in _VALUES]
+    return any(found is kind for found, kind in pairs) and all(found in (kind, Kind.EMPTY) for found, kind in pairs)
+
+
+def _start(rows: list[Row], shape: tuple[Kind, ...]) -> int:
+    """The first row of data. One with a bad cell counts, so that it is refused and not skipped."""
+    columns = [column for column, kind in enumerate(shape) if kind in _VALUES]
+
+    def is_header(row: Row) -> bool:
+        return len(row) >= len(shape) > 1 and all(kind_of(cell) in (Kind.TEXT, Kind.EMPTY) for cell in row)
+
+    headed = False
+    for number, row in enumerate(rows):
+        headed |= is_header(row)
+        if not row or row[0].startswith(("#", "%")) and row[0] != "#N/A":  # noqa: RUF021
+            continue
+        numbered = row[row[0] == "" :] == [str(n) for n in range(len(shape) - (row[0] == ""))]
+        whole = all(cell.isdecimal() for later in rows[number + 1 : number + 9] for cell in later)
+        if numbered and not headed and not whole and (len(row) > 2 or (not row[0] and columns[0] == 0)):
+            headed = True  # pandas names columns 0, 1, 2
+            continue
+        complete = len(row) > columns[-1]
+        damaged = headed and len(row) == len(shape) and kind_of(row[columns[0]]) is shape[columns[0]]
+        stray = not headed and (not complete or any(map(is_header, rows[number + 1 : number + 6])))
+        if (_fits(row, shape) and not stray) or damaged:
+            return number
+    return next(number for number, row in enumerate(rows) if _fits(row, shape))
+
+
+def _labels(lines: list[str], separator: str, width: int) -> tuple[str | None, list[Label]]:
+    """The line of names, and a label for each column, from the lines above the data."""
+    lines = [line for line in lines if re.search(r"[^-=_*#\s,;|\"]", line)]
+    rows = [_header_cells(line, separator, width) for line in lines]
+    units: Row = []
+    if len(rows) > 1 and len(rows[-2]) >= width and _are_units(rows[-1][:width]):
+        units = [cell.strip("[]()") for cell in rows.pop()]
+    is_setting = bool(rows) and _SETTING.search(" ".join(rows[-1]))
+    if not rows or is_setting or len(rows[-1]) < (width - 1 if width > 2 or '"' in lines[-1] else width):
+        return None, []
+    found = [labels.label_of(cell) for cell in rows[-1]]
+    found = [Label(name, own or unit) for (name, own), unit in zip_longest(found, units[: len(found)], fillvalue="")]
+    if len({label.name for label in found[:width]}) < len(found[:width]):  # an oscilloscope names channels further up
+        for row in rows[-2::-1]:
+            if len(row) == len(found) == len(set(row)) and all(kind_of(cell) is Kind.TEXT for cell in row):
+                found[1:] = [Label(name, label.unit) for name, label in zip(row[1:], found[1:], strict=True)]
+                break
+    return lines[len(rows) - 1], [Label(re.sub(r"^Unnamed: \d+$", "", name), unit) for name, unit in found]
+
+
+def _header_cells(line: str, separator: str, width: int) -> Row:
+    line = re.sub(r"^\s*(#|%|//)+ *(?=[^,;\t ])", "", line)
+    if separator != " " or '"' in line:
+        return split(line, separator)
+    readings = (line.split(), re.split(r"\s+(?![\s(\[])", line.strip()), re.split(r"\s{2,}|\t|, ?", line.strip()))
+    return next((cells for cells in readings if len(cells) == width), [] if len(readings[0]) > width else readings[0])
+
+
+def _are_units(cells: Row) -> bool:
+    known = [bool(labels.is_unit(cell) or re.fullmatch(r"\[.*\]|\(.*\)", cell)) for cell in cells if cell]
+    return bool(known) and 2 * sum(known) >= len(known)
+
+
+def _stated(rows: list[Row], separator: str, decimal: str | None) -> Timing:
+    """A rate or a time step, written beside its name or under it."""
+    texts = [" ".join(row) for row in rows]
+    for upper, lower in pairwise(rows):
+        texts += [f"{a} {b}" for a, b in zip(upper, lower, strict=False) if kind_of(a) is Kind.TEXT and len(upper) > 1]
+    if separator == ",":  # the split has parted 25,600 Hz
+        texts = [re.sub(r"(?<=[:=] )(\d{1,3}) (\d{3})\b", r"\1\2", text) for text in texts]
+    rates: dict[float, str] = {}
+    for match in (match for text in texts for match in _SETTING.finditer(text)):
+        value = match["value"]
+        mark = decimal_mark([value]) or ("," if decimal == "," and "," in value else ".")
+        if mark == "." and decimal == "," and not decimal_mark([value]) and "." in value:
+            return Timing(doubt=f"The number in {match[0].strip()!r} could have a decimal or a thousands point.")
+        value = value.replace(",", "") if mark == "." else value.replace(".", "").replace(",", ".")
+        label = Label(match["name"], match["unit"] or match["suffix"] or match["after"] or "")
+        if value.count(".") < 2 and (rate := labels.stated_rate(label, float(value))):
+            rates[rate] = match[0].strip()
+    if rates and max(rates) > 1.01 * min(rates):
+        return Timing(doubt=f"The file gives several sample rates: {' and '.join(map(repr, rates.values()))}.")
+    return Timing(min(rates, key=lambda rate: len(repr(rate)), default=None))

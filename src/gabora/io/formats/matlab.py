@@ -1,0 +1,39 @@
+"""MAT files before version 7.3, which are loaded whole. Later ones are HDF5."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gabora.io.formats.signal import decoding
+from gabora.io.formats.variables import Variables, in_memory, join
+
+OBJECT = "a MATLAB object, such as a table or timetable, which only MATLAB can read"
+
+
+def open_mat(path: Path) -> Variables:
+    """Every array in the file, at any depth of structs and cells."""
+    from scipy.io import matlab
+
+    with decoding("MAT"), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        contents = matlab.loadmat(file, squeeze_me=True)
+    variables = Variables()
+
+    def add(name: str, value: Any) -> None:
+        array = np.asarray(value)
+        if isinstance(value, matlab.MatlabOpaque | matlab.MatlabFunction):
+            variables.unusable["A variable" if name == "None" else name] = OBJECT
+        elif array.dtype.hasobject and array.ndim:
+            for number, element in enumerate(array.ravel("F")):
+                add(join(name, str(number)), element)
+        elif array.dtype.names:
+            for field in array.dtype.names:
+                add(join(name, field), array[field].item())
+        else:
+            variables.add_array(name, array.shape, array.dtype, in_memory(array))
+
+    for name, value in contents.items():
+        if not name.startswith("__"):
+            add(name, value)
+    return variables

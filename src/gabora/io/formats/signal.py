@@ -1,0 +1,91 @@
+"""What every format's reader gives, and the errors that they share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+COPY_AGAIN = "Copy or export it again."
+_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What a file says of its sample rate.
+
+    Attributes:
+        sample_rate: In hertz, or `None` if the file does not settle it.
+        doubt: Why it does not, if there is more to say than that it gives none.
+        note: What a user should know of where the rate came from.
+    """
+
+    sample_rate: float | None = None
+    doubt: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Channels of one length, read on demand.
+
+    Attributes:
+        fetch: Gives samples `start` to `stop` of the listed channels, `(channels, time)`, in an array of their own.
+        length: The number of samples.
+        names: One for each channel, empty where the file gives none.
+        units: Likewise.
+        timing: The sample rate.
+        notes: Sentences on the choices that were made.
+        cut_short: Whether the file should hold more than `length` samples.
+    """
+
+    fetch: Callable[[int, int, Sequence[int]], Array]
+    length: int
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    timing: Timing = field(default_factory=Timing)
+    notes: tuple[str, ...] = ()
+    cut_short: bool = False
+
+    def keeping(self, kept: Sequence[int]) -> "Signal":
+        """The same signal with only some of its channels."""
+        return replace(
+            self,
+            fetch=lambda start, stop, channels: self.fetch(start, stop, [kept[c] for c in channels]),
+            names=tuple(self.names[c] for c in kept),
+            units=tuple(self.units[c] for c in kept),
+        )
+
+    def noting(self, *notes: str) -> "Signal":
+        """The same signal with further notes."""
+        return replace(self, notes=(*self.notes, *notes))
+
+
+def listing(names: Sequence[str]) -> str:
+    """Names with their numbers, for a message."""
+    entries = [f"{number} ({name})" if name else str(number) for number, name in enumerate(names[:_LISTED])]
+    return ", ".join(entries) + (f" and so on to {len(names) - 1}" if len(names) > _LISTED else "")
+
+
+@contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a broken file into one line."""
+    try:
+        yield
+    except Exception as error:  # parsers fail in many ways: zlib.error, struct.error, KeyError, EOFError...
+        if isinstance(error, MemoryError | ImportError) or (isinstance(error, OSError) and (error.errno or 0) > 0):
+            raise
+        detail = " ".join(str(error).split()).rstrip(".")[:160] or type(error).__name__
+        raise ValueError(f"The {kind} file is damaged or cut short ({detail}). {COPY_AGAIN}") from error
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Turn a failed import into an error that names the extra to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise ValueError(f"Reading this format needs an extra. Run: pip install 'gabora[{extra}]'") from error

@@ -1,0 +1,154 @@
+"""Delimited text, as instruments and spreadsheets save it."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas
+
+from gabora.io.formats import cells, lvm
+from gabora.io.formats.cells import Kind
+from gabora.io.formats.columns import channels_of
+from gabora.io.formats.labels import Label
+from gabora.io.formats.layout import Layout, layout_of, split
+from gabora.io.formats.signal import Array, Signal, Timing
+
+LARGEST = 2**31
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_HEAD_LINES = 1000
+_HEAD_BYTES = 2**20
+_LONGEST_FOOTER = 20
+_WIDEST = 4096
+
+
+def open_text(path: Path) -> Signal:
+    """Read a table of one sample a row."""
+    if (size := path.stat().st_size) > LARGEST:
+        raise ValueError(
+            f"The file has {size / 1e9:.1f} GB, and text is read up to 2 GB. Split it, or save it as HDF5."
+        )
+    decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=float("inf")).best()
+    text = b"" if decoded is None else decoded.output()
+    del decoded
+    if b"\0" in text[:4096]:
+        raise ValueError("The format is not recognised. Convert the file to WAV, FLAC, NPY, MAT, HDF5 or CSV.")
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\x1a\0")
+    separator, timing = None, None
+    if text.startswith(lvm.TITLE):
+        text, separator, timing = lvm.as_table(text)
+    head = [line.decode().rstrip("\n") for line in islice(io.BytesIO(text), _HEAD_LINES)]
+    if head and len(re.findall(r"[^\s,;]+", head[-1][:_HEAD_BYTES])) > _WIDEST:
+        raise ValueError(f"A line holds over {_WIDEST} values. Save the table with one sample a row, not one channel.")
+    while sum(map(len, head)) > _HEAD_BYTES and len(head) > 200:
+        del head[len(head) * 3 // 4 :]
+    try:
+        layout = layout_of(head, separator)
+    except csv.Error as error:
+        raise ValueError(f"The file is not a table ({error}). Export the samples as CSV.") from error
+    return _read(text, layout, timing or layout.timing)
+
+
+def _read(text: bytes, layout: Layout, timing: Timing) -> Signal:
+    body, notes = _body(text, layout)
+    frame = _parse(body, layout)
+    filled = frame.notna().any(axis=1).to_numpy()
+    lines = np.flatnonzero(filled) + layout.start + 1
+    if not filled.all():
+        frame = frame[filled].reset_index(drop=True)
+
+    def place(row: int) -> str:
+        return f"line {lines[row]}"
+
+    _refuse_stray_numbers(frame, layout, place)
+    labels, columns = zip(*_columns(frame, layout, place), strict=True)
+
+    def fetch(start: int, stop: int, channels: Sequence[int]) -> Array:
+        return np.stack([columns[channel][start:stop] for channel in channels])
+
+    names, units = zip(*labels, strict=True)
+    if len(frame) < len(columns) > 16 and not any(names):
+        raise ValueError("The table is wider than it is long. Save it with one sample a row, not one channel.")
+    signal = channels_of(Signal(fetch, len(frame), names, units, timing, notes), place)
+    holes = np.flatnonzero(np.diff(lines) > 1)
+    if len(holes) and len(signal.names) == len(columns) and not text.startswith(lvm.TITLE):
+        return signal.noting(f"Lines without values were skipped, the first after {place(holes[0])}.")
+    return signal
+
+
+def _body(text: bytes, layout: Layout) -> tuple[bytes, tuple[str, ...]]:
+    """The lines of data, without a footer, and with comments and repeated headers emptied."""
+    start, end, notes = 0, len(text), []
+    for _ in range(layout.start):
+        start = text.index(b"\n", start) + 1
+    first, kind = next(iter(layout.kinds.items()))
+    footer = end
+    for _ in range(_LONGEST_FOOTER):
+        begin = max(text.rfind(b"\n", start, footer), start)
+        row = split(text[begin:footer].decode().strip("\n")[: _HEAD_BYTES // 16], layout.separator)
+        if begin == start or (len(row) > first and cells.kind_of(row[first]) in (kind, Kind.EMPTY)):
+            end = footer
+            break
+        footer = begin
+    if skipped := text[end:].decode().strip(' \t\n,;|"'):
+        notes.append(f"The lines after the table, from {skipped.splitlines()[0][:40]!r} on, were skipped.")
+    body = text[start:end]
+    if b"\n#" in body:
+        body = re.sub(rb"\n#(?![A-Z/0]{3}).*", b"\n", body)  # but not a spreadsheet's #N/A or #DIV/0!
+    if layout.header:
+        body = body.replace(b"\n" + layout.header.encode() + b"\n", b"\n\n")
+    if layout.width == 1:
+        body = body.replace(b'\n""', b"\nNaN")  # how pandas writes a missing value in one column
+    return body, tuple(notes)
+
+
+def _parse(body: bytes, layout: Layout) -> Any:
+    spaces = layout.separator == " "
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of mixed types, which are dealt with column by column
+            return pandas.read_csv(
+                io.BytesIO(body),
+                sep=r"\s+" if spaces else layout.separator,
+                decimal="," if layout.decimal == "," and layout.separator != "," else ".",
+                names=range(layout.width + 1),
+                dtype={column: str for column, kind in layout.kinds.items() if kind is Kind.STAMP},
+                skipinitialspace=not spaces,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=[""],
+                float_precision="round_trip",
+            )
+    except pandas.errors.ParserError as error:
+        line = re.search(r"(?:line|row) (\d+)", str(error))
+        where = f"Line {int(line[1]) + layout.start}" if line else "A line"
+        raise ValueError(f"{where} has too many cells or an unclosed quote. Correct it or remove it.") from error
+
+
+def _refuse_stray_numbers(frame: Any, layout: Layout, place: Callable[[int], str]) -> None:
+    """A number to the right of the table means that a row was run together with another, or split wrongly."""
+    column = max(layout.kinds) + 1
+    if column >= layout.named and frame[column].dtype.kind in "iuf" and frame[column].notna().any():
+        where = place(int(frame[column].notna().argmax()))
+        raise ValueError(f"There are more values at {where} than in other rows. Correct it or remove the row.")
+
+
+def _columns(frame: Any, layout: Layout, place: Callable[[int], str]) -> list[tuple[Label, Array]]:
+    """The columns of numbers. Timestamps, in one column or as a date and a time of day, become one of seconds."""
+    stamps = [column for column, kind in layout.kinds.items() if kind is Kind.STAMP]
+    clocks = [column for column in stamps if ":" in str(frame[column].iloc[0])]
+    dates = [column for column in stamps if column not in clocks]
+    columns = []
+    for column, kind in layout.kinds.items():
+        if kind is Kind.NUMBER:
+            columns.append((layout.labels[column], cells.numbers(frame[column], layout.decimal, place)))
+        elif column == (clocks or dates)[0]:
+            dated = clocks and dates and re.match(r"\s*\d+:", frame[column].iloc[0])
+            texts = frame[dates[0]] + " " + frame[column] if dated else frame[column]
+            columns.append((Label("time", "s"), cells.seconds(texts, place)))
+    return columns
