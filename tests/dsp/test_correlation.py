@@ -6,13 +6,16 @@ from gabora.dsp import blocks, correlation
 from gabora.dsp.correlation import correlate, correlate_adjoint
 
 
-@pytest.mark.parametrize("size", [0, 64, 128])
+@pytest.mark.parametrize(("size", "by_matrix"), [(0, False), (0, True), (64, False), (128, False)])
 @pytest.mark.parametrize(
     ("rows", "taps", "stride", "dilation"), [(3, 40, 1, 1), (5, 37, 4, 1), (1, 9, 2, 3), (2, 2, 5, 1)]
 )
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
-def test_both_routes_match_conv1d_with_its_gradients(monkeypatch, size, rows, taps, stride, dilation, dtype):
+def test_every_route_matches_conv1d_with_its_gradients(
+    monkeypatch, size, by_matrix, rows, taps, stride, dilation, dtype
+):
     monkeypatch.setattr(correlation, "_fft_size", lambda *_: size)
+    monkeypatch.setattr(correlation, "_convolution_rounds", lambda _: by_matrix)
     monkeypatch.setattr(blocks, "CPU_VALUES", 700)
     x = torch.randn(3, 503, dtype=dtype, requires_grad=True)
     filters = torch.randn(rows, taps, dtype=dtype, requires_grad=True)

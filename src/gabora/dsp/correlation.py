@@ -33,9 +33,12 @@ def correlate(x: Tensor, filters: Tensor, stride: int = 1, dilation: int = 1) ->
         with no_autocast(x):
             return correlate(x, filters, stride, dilation)
     *batch, length = x.shape
-    columns = (length - (filters.shape[1] - 1) * dilation - 1) // stride + 1
+    span = (filters.shape[1] - 1) * dilation + 1
+    columns = (length - span) // stride + 1
     if size := _fft_size(math.prod(batch), columns, filters, stride, dilation):
         c = _overlap_save(x.reshape(-1, length), dilate(filters, dilation), stride, columns, size)
+    elif _convolution_rounds(x):
+        c = filters @ x.reshape(-1, length).unfold(-1, span, stride)[..., ::dilation].mT
     else:
         c = conv1d(x.reshape(-1, 1, length), filters.unsqueeze(1), None, stride, 0, dilation)
     return c if len(batch) == 1 else c.reshape(*batch, *c.shape[1:])
@@ -53,6 +56,9 @@ def correlate_adjoint(c: Tensor, filters: Tensor, stride: int = 1, dilation: int
     with no_autocast(c):
         if size := _fft_size(len(c), columns, filters, stride, dilation):
             x = _overlap_add(c, dilate(filters, dilation), stride, size)
+        elif _convolution_rounds(c):
+            segments, starts = c.mT @ dilate(filters, dilation), range(0, columns * stride, stride)
+            x = overlap_add(segments, starts, starts[-1] + segments.shape[-1])
         else:
             x = conv_transpose1d(c, filters.unsqueeze(1), stride=stride, dilation=dilation)
     return x.reshape(*batch, x.shape[-1])
@@ -75,6 +81,11 @@ def phases(x: Tensor, stride: int) -> Tensor:
     if missing := -x.shape[-1] % stride:
         x = pad(x, (0, missing))
     return x.unflatten(-1, (-1, stride)).mT
+
+
+def _convolution_rounds(x: Tensor) -> bool:
+    """Whether torch may convolve with ten-bit mantissas, as cuDNN does by default. Matrix products do not."""
+    return x.is_cuda and x.dtype is torch.float32
 
 
 def _fft_size(items: int, columns: int, filters: Tensor, stride: int, dilation: int) -> int:

@@ -27,9 +27,9 @@ _EFFORTS = ((1e-5, 8), (5e-3, 2048))
 def enclose(taps: Tensor) -> tuple[Bounds, Waves]:
     """Bounds on ℓ²(Z) that are sure to enclose the true ones, and the waves that come closest to them."""
     fixed = taps.detach()
-    if not fixed.isfinite().all():
-        raise ValueError("The filters hold NaN or infinity, so they have no bounds.")
     lags, size = polyphase.lags(fixed), taps.shape[-1]
+    if not lags.isfinite().all():
+        raise ValueError("The filters hold NaN, or their energy overflows, so they have no bounds.")
     count = _FIRST_GRID * size if size > 1 else 1
     ends = polyphase.eigenvalue_ends(polyphase.blocks(fixed, count))
     ends = torch.cat([ends, ends[:1]]) if taps.is_complex() or count == 1 else ends

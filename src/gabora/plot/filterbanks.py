@@ -30,7 +30,7 @@ def response(
     frequencies, gain = tones.frequencies.cpu(), _level(tones.gain)
     lower, upper = float(_level(bounds.lower)), float(_level(bounds.upper))
     ax.axhspan(lower, upper, color="0.9", label=f"Frame bounds (condition {float(bounds.condition):.4g})")
-    style = {"label": "Gain on a tone", "zorder": 3} | style
+    style = {"label": "Gain on a tone", "zorder": 3, **style}
     (line,) = ax.plot(frequencies, gain, **style)
     bottom = lower if bounds.lower > 0 else float(gain.min())
     if tones.aliased_share > 10 ** (-range_db / 10):
