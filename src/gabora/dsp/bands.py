@@ -33,6 +33,10 @@ class Band:
     factor: int = 1
     shift: float = 0.0
 
+    def cycles(self, hertz: float) -> float:
+        """Where an old frequency lies in the new signal, in cycles per sample."""
+        return (hertz - self.shift) / self.source.sample_rate
+
 
 def check_band(f_min: float, f_max: float | None, sample_rate: float) -> tuple[float, float]:
     """The band in hertz, up to Nyquist by default. Refuses one that is empty or reaches past Nyquist."""

@@ -1,7 +1,8 @@
-"""Shrinking a picture without losing its peaks."""
+"""Shrinking a picture to a size that can be stored and seen."""
 
+import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, max_pool2d
+from torch.nn.functional import avg_pool1d, avg_pool2d, max_pool2d
 
 
 def pool_peaks(picture: Tensor, rows: int, columns: int) -> Tensor:
@@ -11,6 +12,38 @@ def pool_peaks(picture: Tensor, rows: int, columns: int) -> Tensor:
     return max_pool2d(picture.mT[None], (columns, rows), ceil_mode=True)[0].mT
 
 
+def pool_means(picture: Tensor, rows: int, columns: int) -> Tensor:
+    """The mean of each cell of `rows` × `columns` bins."""
+    if rows == columns == 1:
+        return picture
+    return avg_pool2d(picture.mT[None], (columns, rows), ceil_mode=True)[0].mT
+
+
 def pool_axis(axis: Tensor, size: int) -> Tensor:
     """The centre of each cell of `size` points along an axis."""
     return avg_pool1d(axis[None], size, ceil_mode=True)[0]
+
+
+class Pool:
+    """Pools a picture that arrives a block of columns at a time. Cells may straddle blocks."""
+
+    def __init__(self, rows: int, columns: int, *, peaks: bool) -> None:
+        self._rows, self._columns, self._pool = rows, columns, pool_peaks if peaks else pool_means
+        self._done: list[Tensor] = []
+        self._rest: list[Tensor] = []
+
+    def add(self, block: Tensor) -> None:
+        """Take the next columns, `(frequency, time)`."""
+        block = self._pool(block, self._rows, 1).cpu()
+        if self._rest:
+            block = torch.cat([self._rest.pop().T, block.T]).T
+        whole = block.shape[1] // self._columns * self._columns
+        if whole:
+            self._done.append(self._pool(block[:, :whole], 1, self._columns))
+        if whole < block.shape[1]:
+            self._rest.append(block[:, whole:].clone())
+
+    def result(self) -> Tensor:
+        """The pooled picture."""
+        parts = self._done + [self._pool(rest, 1, self._columns) for rest in self._rest]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)

@@ -26,6 +26,7 @@ from gabora.frames.window_lengths import WindowLengths
 MAX_N_FFT = 2**24
 
 _LEARNABLE = ("win_length", "hop_length", "positions")
+_LARGEST_MATRIX = 2048  # beyond this n_fft, the ladder is cheaper than one matrix product
 _WEAK_HEIGHT = 0.1  # a last sample this low on its window gets another column
 
 
@@ -271,7 +272,8 @@ class STFT(Frame):
         same_windows = on_grid and lengths.columns == 1
         self._kernel: Kernel = SharedWindow(n_fft)
         if lengths.rows > 1:
-            ladder = not same_windows and design_ladder(self.window, n_fft, lengths.low, lengths.high, self.tolerance)
+            exact = same_windows and n_fft <= _LARGEST_MATRIX
+            ladder = not exact and design_ladder(self.window, n_fft, lengths.low, lengths.high, self.tolerance)
             self._kernel = ladder or DirectSum(n_fft, shared=same_windows)
         self._longest_overhang = math.inf
         if self.cover_tail and isinstance(lattice, Hop):

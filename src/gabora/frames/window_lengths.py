@@ -56,7 +56,7 @@ class WindowLengths(Positive):
             )
         if self.shortest is None and self.rows > 1:
             shortest = max(SHORTEST, min(self.least, n_fft / 16))  # each octave of range adds rungs to the ladder
-        self.low, self.high = (shortest, n_fft) if self.learned else (self.least, self.most)
+        self.low, self.high = (shortest, n_fft) if self.learned or self.shortest else (self.least, self.most)
         self.least_at_end = float((initial[-1] if self.columns > 1 else initial).min())
 
     def table(self, dtype: torch.dtype, rows: int | None = None) -> Tensor:

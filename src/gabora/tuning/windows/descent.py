@@ -15,8 +15,8 @@ from gabora.dsp.source import Progress
 from gabora.dsp.windows import Window
 from gabora.frames.kernels import Kernel, SharedWindow
 from gabora.frames.ladder import design_ladder
-from gabora.tuning.windows.evidence import FREQUENCY, TIME
 from gabora.tuning.losses import total_variation
+from gabora.tuning.windows.evidence import FREQUENCY, TIME
 from gabora.tuning.windows.plan import Plan
 from gabora.tuning.windows.search import Field
 
@@ -68,6 +68,14 @@ class Objective:
             raise ValueError("The loss must give one finite number, as a tensor, for magnitudes (frequency, time).")
         return value.sum()
 
+    def best_single_window(self) -> float:
+        """The length with the least loss, of the rungs and those midway between them."""
+        plan, single = self.plan, Field.single(self.samples.device)
+        lengths = [*plan.rungs, *(2 * round(length / math.sqrt(2)) for length in plan.rungs[:-1])]
+        return min(
+            lengths, key=lambda n: float(self(replace(single, octaves=single.octaves + math.log2(n / plan.best))))
+        )
+
 
 def descend(
     objective: Objective, field: Field, *, reach: float, steps: int, stride: int, regularise: bool, progress: Progress
@@ -103,7 +111,6 @@ def descend(
             step = step * interpolate(field.free, field.columns, at, TIME)
         return replace(field, octaves=(start + step).clamp(low, high), columns=at)
 
-    field = replace(field, free=field.free.float())
     grid = torch.arange(len(objective.samples) // plan.hop + 1, device=change.device)
     mean, variance = torch.zeros_like(change), torch.zeros_like(change)
     for step in range(steps):
@@ -120,7 +127,9 @@ def descend(
         mean, variance = mean.lerp(gradient, 1 / min(step + 1, 3)), variance.lerp(gradient.square(), 1 / (step + 1))
         rate = 3 * reach / steps * (1 - step / steps)
         with torch.no_grad():
-            change.sub_(rate * (mean / variance.sqrt()).nan_to_num(0, 0, 0)).clamp_(-reach, reach)
+            change.sub_(
+                rate * (mean / (variance.sqrt() + regularise * variance.sqrt().mean())).nan_to_num(0, 0, 0)
+            ).clamp_(-reach, reach)
     with torch.no_grad():
         return corrected(field.columns)
 

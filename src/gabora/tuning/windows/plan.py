@@ -19,7 +19,7 @@ FEWEST_SAMPLES = 16
 
 _LONGEST_WINDOW = 2**16
 _MOST_BINS = 2**25
-_AMPLE_BINS = 2**23  # the hop is halved for a smoother picture while the grid stays below this
+_AMPLE_BINS = 2**22
 _FEWEST_BINS = 2**17
 _MOST_OCTAVES = 7
 _EXCERPTS = 8
@@ -58,8 +58,30 @@ def check_grid(n_fft: int | None, hop_length: int | None) -> None:
         )
 
 
+def prepared(source: Source, progress: Progress) -> tuple[Source, float]:
+    """The signal at unit peak, and that peak. Refuses a signal that cannot be tuned."""
+    peak = source.peak(progress)
+    if source.length < FEWEST_SAMPLES:
+        raise ValueError(f"The signal has {source.length} samples, and tuning takes at least {FEWEST_SAMPLES}.")
+    if source.read(0, 1).is_complex():
+        raise ValueError("The signal is complex, and tuning takes a real one. Give its real part.")
+    return source.normalised(peak), peak
+
+
+def rows_within(band: tuple[float, float], n_fft: int) -> slice:
+    """The one-sided bins that span a band, which is in cycles per sample."""
+    return slice(math.floor(band[0] * n_fft), min(math.ceil(band[1] * n_fft), n_fft // 2) + 1)
+
+
 def survey(
-    source: Source, band: tuple[float, float], n_fft: int | None, hop: int | None, *, wide: bool, progress: Progress
+    source: Source,
+    band: tuple[float, float],
+    n_fft: int | None,
+    hop: int | None,
+    *,
+    wide: bool,
+    single: bool = False,
+    progress: Progress,
 ) -> Plan:
     """Try every window length on the signal, or on excerpts of a long one.
 
@@ -69,6 +91,7 @@ def survey(
         n_fft: The segment length, if it is given.
         hop: The hop, if it is given.
         wide: Keep as many window lengths as can be afforded, not only those that the signal calls for.
+        single: Keep only those on either side of the best single window.
         progress: Is told how far the survey is.
     """
     length = min(source.length, FULL_DETAIL)
@@ -80,23 +103,29 @@ def survey(
 
     def noting_spread(rungs: Iterable[Rung]) -> Iterator[Rung]:
         for index, rung in enumerate(rungs):
-            picture = (rung.power[:, _within(band, rung.size + 1)] + floor).sqrt_()
-            spread[index] += (float(losses.entropy(picture)) - math.log(picture.numel())) / len(excerpts)
+            picture = (rung.power[:, rows_within(band, 2 * rung.size)] + floor).sqrt_()
+            spread[index] += (math.log(losses.l1_over_l2(picture)) - math.log(picture.numel()) / 2) / len(excerpts)
             yield rung
 
     for done, samples in enumerate(excerpts):
         progress("surveying", done / len(excerpts))
         rungs = noting_spread(analyse(samples - samples.mean(), lengths))
         for index, evidence in enumerate(compare(rungs, 0, len(samples), floor)):
-            least, most = evidence.gain[:, _within(band, len(evidence.frequencies))].aminmax()
-            longer[index], shorter[index] = max(float(longer[index]), float(most)), max(float(shorter[index]), -float(least))
+            least, most = evidence.gain[:, rows_within(band, 2 * len(evidence.frequencies) - 2)].aminmax()
+            longer[index], shorter[index] = (
+                max(float(longer[index]), float(most)),
+                max(float(shorter[index]), -float(least)),
+            )
 
     # A window of this length has a square footprint in a picture of ordinary proportions.
     square = math.log2(2 * math.sqrt(length) / lengths[0])
-    best = _least(spread, square, 0.005 + 1 / math.sqrt(length))
+    best = _least(spread, square, 0.002 + 0.5 / math.sqrt(length))
     wide = wide or source.length > FULL_DETAIL
-    low = min([math.floor(best), *((shorter > 2 * NOISE) | wide).nonzero().flatten().tolist()])
-    high = max([math.ceil(best), *(((longer > 2 * NOISE) | wide).nonzero().flatten() + 1).tolist()])
+    # A rung to spare at the short end, since the evidence for a click fades an octave before its best window.
+    low = max(0, min([math.floor(best), *(((shorter > NOISE) | wide).nonzero().flatten() - 1).tolist()]))
+    high = max([math.ceil(best), *(((longer > NOISE) | wide).nonzero().flatten() + 1).tolist()])
+    if single:
+        low, high = math.floor(best), math.ceil(best)
     affordable = min(_MOST_OCTAVES, int(math.log2(_MOST_BINS / length)))
     while high - low > affordable and not (n_fft and hop):
         if (low + high) / 2 > (best + 2 * square) / 3:
@@ -115,6 +144,11 @@ def grid(length: int, shortest: float, longest: float, n_fft: int | None, hop: i
     def bins() -> float:
         return size / 2 * length / step
 
+    # Finer steps, where they are cheap, let the grid show the dip between two close clicks or tones.
+    if not hop and step > 1 and 2 * bins() <= _MOST_BINS / 2:
+        step //= 2
+    if not n_fft and 2 * bins() <= _AMPLE_BINS:
+        size *= 2
     if not hop and step > 1 and 2 * bins() <= _AMPLE_BINS:
         step //= 2
     while bins() < _FEWEST_BINS and not (n_fft and (hop or step == 1)):
@@ -143,11 +177,6 @@ def _excerpts(source: Source) -> list[Tensor]:
     loudness = torch.tensor([float(source.read(start, start + size).var()) for start in starts.tolist()])
     parts = zip(starts.tensor_split(_EXCERPTS), loudness.tensor_split(_EXCERPTS), strict=True)
     return [source.read(start, start + size) for start in (int(at[loud.argmax()]) for at, loud in parts)]
-
-
-def _within(band: tuple[float, float], rows: int) -> slice:
-    """The rows that reach into the band, of `rows` that run from zero to Nyquist."""
-    return slice(math.floor(2 * band[0] * (rows - 1)), math.ceil(2 * band[1] * (rows - 1)) + 1)
 
 
 def _least(values: Tensor, preferred: float, tie: float) -> float:

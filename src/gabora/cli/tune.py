@@ -1,0 +1,125 @@
+"""`gabora tune`."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from gabora.cli import _options as shared
+from gabora.cli._console import Summary, attempt, report, usage
+
+if TYPE_CHECKING:
+    from gabora.jobs.tune import TuneJob
+
+_tuning = partial(typer.Option, rich_help_panel="Tuning")
+_results = partial(typer.Option, rich_help_panel="Results")
+
+
+def tune(
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help="The recordings.")] = None,
+    output: shared.Output = Path(),
+    example: Annotated[bool, typer.Option("--example", help="Tune a generated signal.")] = False,
+    f_min: Annotated[float, _tuning(callback=shared.not_negative, help="The lowest frequency to show, in hertz.")] = 0,
+    f_max: Annotated[float | None, _tuning(callback=shared.positive, help="The highest. Nyquist by default.")] = None,
+    vary: Annotated[
+        Literal["both", "time", "frequency", "none"] | None,
+        _tuning(help="Along which axes the window may change: both by default, or time with --positions."),
+    ] = None,
+    positions: Annotated[bool, _tuning("--positions", help="Line segments up with onsets.")] = False,
+    n_fft: Annotated[int | None, _tuning(help="The longest window, in samples. Chosen by default.")] = None,
+    hop_length: Annotated[int | None, _tuning(help="The step between segments. Chosen by default.")] = None,
+    window: Annotated[Literal["hann", "gaussian", "blackman"], _tuning(help="The window's shape.")] = "hann",
+    loss: Annotated[
+        Literal["entropy", "renyi-entropy", "kurtosis", "l1-over-l2", "mel-entropy"] | None,
+        _tuning(metavar="NAME", help="Lower entropy, renyi-entropy, kurtosis, l1-over-l2 or mel-entropy instead."),
+    ] = None,
+    regularise: Annotated[bool, _tuning(help="Leave the best single window only for a clear gain.")] = True,
+    scale: Annotated[
+        Literal["magnitude", "amplitude", "density"],
+        _results(help="Draw and store a sine's amplitude, or power per hertz, in the file's units."),
+    ] = "magnitude",
+    sharpen: Annotated[Literal["synchrosqueeze", "reassign"] | None, _results(help="Add a sharpened picture.")] = None,
+    full: Annotated[bool, _results("--full", help="Also write STEM.full.npy, never pooled however large.")] = False,
+    sample_rate: shared.SampleRate = None,
+    channel: shared.Channel = None,
+    variable: shared.Variable = None,
+    start: shared.Start = 0,
+    duration: shared.Duration = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Spread the files over the Dask cluster at this address.")
+    ] = None,
+    as_json: shared.Json = False,
+    device: shared.Device = "cpu",
+) -> None:
+    """Turn each recording into its sharpest true spectrogram.
+
+    Writes STEM.png, the arrays as STEM.npz, a summary as STEM.json, and the fitted transform as STEM.safetensors.
+    """
+    if bool(files) == example:
+        raise typer.BadParameter("Give either recordings or --example.")
+    from gabora.jobs.cluster import run_all
+    from gabora.jobs.inputs import Selection
+    from gabora.jobs.outputs import output_stems
+    from gabora.jobs.tune import ENDINGS, TuneJob
+    from gabora.tuning.windows.fit import Settings
+
+    with usage():
+        settings = Settings(
+            vary=vary or ("time" if positions else "both"),
+            n_fft=n_fft,
+            hop_length=hop_length,
+            window=window,
+            loss=loss,
+            f_min=f_min,
+            f_max=f_max,
+            regularise=regularise,
+        )
+        selection = Selection(
+            sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration
+        )
+        job = TuneJob(
+            settings=settings,
+            selection=selection,
+            positions=positions,
+            scale=scale,
+            sharpen=sharpen,
+            full=full,
+            device=device,
+        )
+    files = files or [Path("example")]
+    if scheduler:
+        files, output = [file.absolute() for file in files], output.absolute()
+    tasks = zip(files, output_stems(files, output, ENDINGS), strict=True)
+    summaries = run_all(partial(_run, job, example), tasks, workers=1, scheduler=scheduler)
+    report(summaries, _as_text, as_json=as_json)
+
+
+def _run(job: "TuneJob", example: bool, task: tuple[Path, Path]) -> Summary:
+    path, stem = task
+    return attempt(path, partial(job.run, None if example else path, stem))
+
+
+def _as_text(summary: Mapping[str, Any]) -> str:
+    from gabora.plot.tuning import duration
+
+    best, overview = summary["best_single_window"], summary["overview"]
+    samples, seconds = summary["win_length_range"], summary["win_length_range_s"]
+    hop = f"hop_length={summary['hop_length']}" if summary["hop_length"] else "segments at their own positions"
+    lines = [
+        f"{summary['input']}: {duration(summary['duration_s'])} at {summary['sample_rate']:.10g} Hz",
+        *([summary["note"]] if summary["note"] else []),
+        f"Best single window: n_fft={best['n_fft']}, win_length={best['win_length']} "
+        f"({duration(best['win_length_s'])}), hop_length={best['hop_length']} ({duration(best['hop_length_s'])})",
+        f"Tuned windows: {samples[0]:.0f} to {samples[1]:.0f} samples ({duration(seconds[0])} to "
+        f"{duration(seconds[1])}), n_fft={summary['n_fft']}, {hop}",
+    ]
+    if overview:
+        lines.append(
+            "Overview: a coarser grid with no refinement, pooled to {} × {} by keeping the peak of each {} × {} bins. "
+            "For full detail, zoom with --start, --duration or --f-max.".format(*overview["shape"], *overview["cell"])
+        )
+        if overview["transform"] != "tuned":
+            lines.append("The saved transform is the best single window: the tuned ones are too many to keep.")
+    return "\n  ".join([*lines, "Wrote " + ", ".join(summary["outputs"])])

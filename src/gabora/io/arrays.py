@@ -1,0 +1,33 @@
+"""Writing NumPy files."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+
+def write_npz(path: Path, arrays: Mapping[str, Tensor]) -> None:
+    """Write tensors as an NPZ file."""
+    np.savez(path, allow_pickle=False, **{name: array.numpy(force=True) for name, array in arrays.items()})
+
+
+@contextmanager
+def npy_columns(path: Path) -> Iterator[Callable[[Tensor], None]]:
+    """Write a two-dimensional NPY file that is too large for memory. Gives a function that appends columns to it."""
+    header = {"descr": "<f4", "fortran_order": True, "shape": (0, 0)}
+    columns = 0
+    with path.open("wb") as file:
+
+        def append(block: Tensor) -> None:
+            nonlocal columns
+            array = block.numpy(force=True)
+            columns += array.shape[1]
+            header.update(descr=array.dtype.str, shape=(len(array), columns))
+            file.seek(0)
+            np.lib.format.write_array_header_1_0(file, header)  # padded by NumPy, so that the shape can grow
+            file.seek(0, 2)
+            file.write(np.ascontiguousarray(array.T).data)
+
+        yield append

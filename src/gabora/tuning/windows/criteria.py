@@ -1,0 +1,41 @@
+"""The losses that `tune` knows by name."""
+
+from typing import Literal, get_args
+
+from torch import Tensor
+
+from gabora.features.mel_bands import MelBands
+from gabora.tuning import losses
+from gabora.tuning.windows.descent import Loss
+
+LossName = Literal["entropy", "renyi-entropy", "kurtosis", "l1-over-l2", "mel-entropy"]
+
+_MEL_BANDS = 80
+
+
+def check_loss(loss: object) -> None:
+    """Refuse what is neither a function nor a known name."""
+    if not (loss is None or callable(loss) or loss in get_args(LossName)):
+        raise ValueError(f"loss={loss!r} is not known. Use a function or one of {', '.join(get_args(LossName))}.")
+
+
+def root_magnitude(floor: float) -> Loss:
+    """The mean of |S|^½, which the search lowers too.
+
+    Entropy would not do for windows that vary: where noise holds most of the total magnitude, smearing a strong
+    component raises its share and so lowers the entropy.
+    """
+    return lambda magnitude: (magnitude * magnitude + floor).sqrt().sqrt().mean()
+
+
+def named_loss(name: LossName, n_fft: int, sample_rate: float, band: tuple[float, float], bins: slice) -> Loss:
+    """The loss with this name, for magnitudes that hold only `bins` of the DFT, which span `band` in hertz."""
+    if name != "mel-entropy":
+        return getattr(losses, name.replace("-", "_"))
+    count = max(1, min(_MEL_BANDS, (bins.stop - bins.start) // 8))
+    weights = MelBands(n_fft, sample_rate, count, f_min=band[0], f_max=band[1]).weights()[:, bins]
+
+    def mel_entropy(magnitude: Tensor) -> Tensor:
+        return losses.entropy((weights.to(magnitude) @ magnitude.square() + 1e-20).sqrt())
+
+    return mel_entropy
