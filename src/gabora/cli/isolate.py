@@ -1,0 +1,83 @@
+"""`gabora isolate`."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gabora.cli import _options as options
+from gabora.cli._console import Summary, attempt, report, usage
+
+if TYPE_CHECKING:
+    from gabora.dsp.source import Progress
+
+
+def isolate(
+    files: Annotated[list[Path], typer.Argument(help="The recordings.")],
+    output: options.Output,
+    f_min: Annotated[
+        float | None, typer.Option(callback=options.not_negative, help="The lower edge of a band, in hertz.")
+    ] = None,
+    f_max: Annotated[
+        float | None, typer.Option(callback=options.positive, help="The upper edge of a band, in hertz.")
+    ] = None,
+    track: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="In place of a band, a CSV from `gabora track`.")
+    ] = None,
+    orders: Annotated[str, typer.Option(help="The multiples of the track to take, such as 1,2,3.")] = "1",
+    width: Annotated[
+        float | None,
+        typer.Option(callback=options.positive, help="Hertz to take around each order; by default just the line."),
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Write everything else instead.")] = False,
+    transform: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A saved STFT to use, in place of tuning one.")
+    ] = None,
+    sample_rate: options.SampleRate = None,
+    channel: options.Channel = None,
+    variable: options.Variable = None,
+    start: options.Start = 0.0,
+    duration: options.Duration = None,
+    as_json: options.Json = False,
+    device: options.Device = "cpu",
+) -> None:
+    """Keep or remove a band or a tracked component, and write the sound.
+
+    Writes STEM.wav for each input, in floating point, so values keep their level and nothing clips.
+    """
+    from gabora.features.resynthesis import Region
+    from gabora.io.tracks import read_track
+    from gabora.jobs.inputs import Selection
+    from gabora.jobs.isolate import isolate_file, load_transform
+    from gabora.jobs.outputs import output_stems, with_ending
+
+    if (track is None) == (f_min is None and f_max is None):
+        raise typer.BadParameter("Say what to isolate: either a band, with --f-min or --f-max, or a --track.")
+    with usage():
+        points = None if track is None else read_track(track)
+        region = Region.of(f_min=f_min, f_max=f_max, track=points, orders=_numbers(orders), width=width or 0)
+        stft = None if transform is None else load_transform(transform)
+    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
+
+    def job(path: Path, stem: Path, progress: "Progress") -> Summary:
+        stream, sound = selection.open(path), with_ending(stem, ".wav")
+        return isolate_file(stream, sound, region, remove=remove, transform=stft, device=device, progress=progress)
+
+    jobs = zip(files, output_stems(files, output, [".wav"]), strict=True)
+    report((attempt(path, partial(job, path, stem)) for path, stem in jobs), _as_text, as_json=as_json)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError as error:
+        raise ValueError(f"--orders {text} is not a list of numbers, such as 1,2,3.") from error
+
+
+def _as_text(summary: Mapping[str, Any]) -> str:
+    lines = [f"{summary['input']} -> {summary['output']}, with {100 * summary['energy_share']:.3g}% of the energy"]
+    if summary["output_sample_rate"] != summary["sample_rate"]:
+        lines.append(f"WAV holds whole rates: {summary['sample_rate']:.9g} Hz became {summary['output_sample_rate']}.")
+    return "\n  ".join([*lines, *filter(None, [summary["note"]])])

@@ -1,0 +1,160 @@
+"""Masking part of an STFT, and turning what is left back into sound."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from gabora.dsp.bands import check_band
+from gabora.dsp.fourier import signed_bins
+from gabora.dsp.interpolation import interpolate
+from gabora.dsp.precision import working
+from gabora.frames.stft import STFT
+
+LEAST_WIDTH = 5.0
+"""The narrowest mask, in cycles per window length. A steady tone spreads about this far."""
+
+_EDGE = 2.0  # cycles per window length, over which a mask falls from one to zero
+_SWEEP = (-0.35, 0.0, 0.35)  # window lengths from a centre, at which a track is read
+
+
+def isolate(
+    stft: STFT,
+    x: Tensor,
+    *,
+    f_min: float | None = None,
+    f_max: float | None = None,
+    track: tuple[Tensor | ArrayLike, Tensor | ArrayLike] | None = None,
+    orders: Sequence[float] = (1,),
+    width: float = 0.0,
+    remove: bool = False,
+) -> Tensor:
+    """The part of a signal that lies in a band, or along a track, at its own level.
+
+    The mask has soft edges, and is never narrower than the windows can resolve: five cycles per window length, and
+    along a track as much more as it moves under one window. Frequencies are in hertz and times in seconds, or in cycles
+    per sample and samples if `stft` has no sample rate. For a complex signal, negative frequencies are masked alike.
+
+    Args:
+        stft: Any invertible STFT. Where its windows vary with frequency, the inverse is iterative and slow.
+        x: The signal, `(..., time)`.
+        f_min: The lower edge of a band; zero by default.
+        f_max: Its upper edge; Nyquist by default.
+        track: In place of a band, times and frequencies as `gabora.track` gives them. Nothing is taken beyond its ends.
+        orders: The multiples of the track to take.
+        width: The full width to take around each of them.
+        remove: Give the rest of the signal instead. The two parts add up to `x`.
+
+    Returns:
+        `(..., time)`.
+
+    Example:
+        >>> t = torch.arange(8000) / 8000
+        >>> low, high = torch.sin(2 * torch.pi * 200 * t), torch.sin(2 * torch.pi * 900 * t)
+        >>> kept = isolate(STFT(n_fft=512, sample_rate=8000), low + high, f_max=500)
+        >>> bool((kept - low)[500:-500].abs().max() < 1e-3)
+        True
+    """
+    x = working(x)
+    region = Region.of(f_min=f_min, f_max=f_max, track=track, orders=orders, width=width)
+    rate = stft.sample_rate or 1
+    region.limits(rate, 0, x.shape[-1] / rate if x.ndim else 0)
+    kept = region.take(stft, x)
+    return x - kept if remove else kept
+
+
+@dataclass(frozen=True)
+class Region:
+    """A band, or the orders of a track. `isolate` describes the attributes."""
+
+    f_min: float = 0.0
+    f_max: float | None = None
+    track: tuple[Tensor, Tensor] | None = None
+    orders: tuple[float, ...] = (1,)
+    width: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        f_min: float | None = None,
+        f_max: float | None = None,
+        track: tuple[Tensor | ArrayLike, Tensor | ArrayLike] | None = None,
+        orders: Sequence[float] = (1,),
+        width: float = 0.0,
+    ) -> "Region":
+        """Check the settings that do not depend on the signal."""
+        if (track is None) == (f_min is None and f_max is None):
+            raise ValueError("Say what to isolate: either a band, with f_min or f_max, or a track.")
+        if track is None:
+            if tuple(orders) != (1,) or width:
+                raise ValueError("orders and width describe a track. Give one, or leave them out for a band.")
+            check_band(f_min or 0, f_max, math.inf)
+            return cls(f_min or 0, f_max)
+        times, hertz = (torch.as_tensor(column, dtype=torch.float64).detach() for column in track)
+        if times.ndim != 1 or len(times) < 2 or times.shape != hertz.shape:
+            raise ValueError("A track is two rows of one length, times and frequencies, with at least two points.")
+        if not ((times + hertz).isfinite().all() and (times.diff() > 0).all() and (hertz >= 0).all()):
+            raise ValueError("A track needs finite times that increase, and finite frequencies that are not negative.")
+        if not len(orders) or not all(0 < order < math.inf for order in orders):
+            raise ValueError(f"orders={tuple(orders)} are not positive numbers, such as 1, 2, 3.")
+        if not 0 <= width < math.inf:
+            raise ValueError(f"width={width:g} is not a positive number of hertz.")
+        return cls(track=(times.contiguous(), hertz), orders=tuple(sorted(set(orders))), width=width)
+
+    def limits(self, sample_rate: float, start: float, stop: float) -> tuple[float, float]:
+        """The lowest and highest frequency in a signal that runs between two times. Refuses one that it misses."""
+        if self.track is None:
+            return check_band(self.f_min, self.f_max, sample_rate)
+        times, hertz = self.track
+        if times[0] > stop or times[-1] < start:
+            raise ValueError(
+                f"The track runs from {times[0]:g} to {times[-1]:g} s, and the signal from {start:g} to {stop:g} s. "
+                "Give a track of this signal, and its sample rate."
+            )
+        lowest, highest = float(hertz.min()) * self.orders[0], float(hertz.max()) * self.orders[-1]
+        if lowest >= sample_rate / 2:
+            raise ValueError(
+                f"The track lies above {lowest:g} Hz, and a rate of {sample_rate:g} Hz holds up to "
+                f"{sample_rate / 2:g} Hz. Give lower orders, or the true sample rate."
+            )
+        return max(0, lowest - self.width / 2), min(highest + self.width / 2, sample_rate / 2)
+
+    def take(self, stft: STFT, x: Tensor, start: float = 0.0) -> Tensor:
+        """The part of `x` in this region. `start` is the time of its first sample."""
+        c, rate, length = stft(x), stft.sample_rate or 1, x.shape[-1]
+        rows, dtype = c.shape[-2], c.dtype.to_real()
+        frequencies = signed_bins(stft.n_fft, rows, c.device).abs().to(dtype) * (rate / stft.n_fft)
+        durations = stft.lengths.table(torch.float64, rows).detach().to(c.device) / rate
+        times = start + stft.times(length).detach().to(c.device)[:, None]
+        inside = frequencies.new_tensor(-math.inf)
+        for low, high in self._bands(times, durations, rate):
+            spare = (LEAST_WIDTH / durations - (high - low)).clamp_min(0) / 2
+            depth = torch.minimum(frequencies - (low - spare).to(dtype), (high + spare).to(dtype) - frequencies)
+            inside = torch.maximum(inside, depth)
+        mask = 0.5 + 0.5 * torch.sin(math.pi * (inside * (durations / _EDGE).to(dtype)).clamp(-0.5, 0.5))
+        if self.track is not None:
+            mask = mask * _spanned(self.track[0].to(c.device), times, durations)
+        kept = stft.inverse(c * mask.T, length)
+        return kept if x.is_complex() else kept.real
+
+    def _bands(self, times: Tensor, durations: Tensor, rate: float) -> Iterator[tuple[Tensor, Tensor]]:
+        """The lower and upper edge of each part, for windows `(segment, frequency)` at these times."""
+        if self.track is None:  # zero and Nyquist are not edges: the spectrum is mirrored there
+            top = self.f_max or rate / 2
+            yield times.new_tensor(self.f_min or -top), times.new_tensor(top if top < rate / 2 else rate - self.f_min)
+            return
+        knots, hertz = (column.to(times.device) for column in self.track)
+        at = torch.stack([times + share * durations for share in _SWEEP])
+        low, high = interpolate(hertz, knots, at.flatten(), 0).view_as(at).aminmax(dim=0)
+        half = (LEAST_WIDTH / durations).clamp_min(self.width) / 2
+        for order in self.orders:
+            yield order * low - half, order * high + half
+
+
+def _spanned(knots: Tensor, times: Tensor, durations: Tensor) -> Tensor:
+    """Which windows reach a track. It is taken to hold for one more step at each end."""
+    return (times + durations / 2 >= 2 * knots[0] - knots[1]) & (times - durations / 2 <= 2 * knots[-1] - knots[-2])

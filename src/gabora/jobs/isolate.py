@@ -1,0 +1,135 @@
+"""`gabora isolate`: keep or remove part of a recording, a block at a time, and write the sound."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gabora.dsp.source import Progress, Source, no_progress
+from gabora.features.resynthesis import LEAST_WIDTH, Region
+from gabora.frames.excerpts import excerpt
+from gabora.frames.stft import STFT
+from gabora.io.audio import wav_rate, write_audio_blocks
+from gabora.io.modules import load
+from gabora.io.recording import Stream
+from gabora.jobs.inputs import source_of
+from gabora.tuning.windows.fit import Settings, Tuner
+
+_BLOCK_BINS = 2**22
+_SCAN = 2**20
+_LONGEST_HOP = 2**18
+
+
+def load_transform(path: Path) -> STFT:
+    """The STFT in a file that `gabora tune` or `gabora.save` wrote."""
+    stft = load(path)
+    if not isinstance(stft, STFT):
+        raise ValueError(f"{path} holds a {type(stft).__name__}. Give an STFT, such as gabora tune saves.")
+    return stft
+
+
+def isolate_file(
+    stream: Stream,
+    output: Path,
+    region: Region,
+    *,
+    remove: bool = False,
+    transform: STFT | None = None,
+    device: str = "cpu",
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Write the part of each channel that lies in `region`, or with `remove` the rest, as WAV.
+
+    Without a `transform`, one with a window per segment is tuned on the loudest channel.
+
+    Returns:
+        A summary, in which `energy_share` is the energy written over the energy read.
+    """
+    rate, length = stream.sample_rate, stream.length
+    wav_rate(rate)
+    source = _loudest(stream, device, progress)
+    peak = source.peak(progress)
+    f_min, f_max = region.limits(rate, source.start, source.start + length / rate)
+    if transform is None:
+        stft = _tuned(source, region, f_min, f_max, progress)
+    elif transform.sample_rate is not None and math.isclose(transform.sample_rate, rate, rel_tol=1e-6):
+        stft = transform.to(device)
+    else:
+        stated = "no sample rate" if transform.sample_rate is None else f"a rate of {transform.sample_rate:g} Hz"
+        raise ValueError(f"The transform has {stated}, and this signal has {rate:g} Hz. Give one made for that rate.")
+
+    energies = torch.zeros(2, dtype=torch.float64, device=device)
+
+    def blocks() -> Iterator[Tensor]:
+        for x, kept in _blocks(stream, stft, region, device, progress):
+            result = x - kept if remove else kept
+            energies.add_(torch.stack([(part.double() / peak).square().sum() for part in (x, result)]))
+            yield result
+
+    stored_rate = write_audio_blocks(output, blocks(), rate, length)
+    return {
+        "input": str(stream.path),
+        "output": str(output),
+        "channels": list(stream.channels),
+        "note": stream.note,
+        "sample_rate": rate,
+        "output_sample_rate": stored_rate,
+        "duration": length / rate,
+        "removed": remove,
+        "f_min": f_min,
+        "f_max": f_max,
+        "win_length": [stft.lengths.least, stft.lengths.most],
+        "energy_share": float(energies[1] / energies[0]),
+    }
+
+
+def _loudest(stream: Stream, device: str, progress: Progress) -> Source:
+    """The channel with the highest peak. That is one with a sample that is not finite, if there is any."""
+    source = source_of(stream, device)
+    if len(stream.channels) == 1 or not stream.length:
+        return source
+    peaks = [stream.read(*span).abs().amax(1) for span in source.spans(_SCAN, "reading", progress)]
+    channel = int(torch.stack(peaks).amax(0).argmax())
+    return replace(source, fetch=lambda start, stop: stream.read(start, stop)[channel].to(device))
+
+
+def _tuned(source: Source, region: Region, f_min: float, f_max: float, progress: Progress) -> STFT:
+    """Tune within the region's frequencies.
+
+    The windows that draw a click best would let everything else leak in. A tuned window is at least two hops long, so
+    the hop is chosen to keep them all long enough to resolve the region.
+    """
+    rate = source.sample_rate
+    if region.track is None:
+        detail = min(gap for gap in (f_min, f_max - f_min, rate / 2 - f_max) if gap > 0) / 4
+    else:
+        steps = [above - below for below, above in pairwise((0, *region.orders))]
+        detail = region.width or float(region.track[1].median()) * min(steps) / 2
+    shortest = min(LEAST_WIDTH * rate / max(detail, rate / source.length), source.length / 2, 2 * _LONGEST_HOP)
+    hop = 2 ** max(2, math.ceil(math.log2(shortest / 2)))
+    spare = LEAST_WIDTH * rate / hop
+    settings = Settings(vary="time", hop_length=hop, f_min=max(0, f_min - spare), f_max=min(f_max + spare, rate / 2))
+    tuner = Tuner(source, settings, progress)
+    return tuner.transform(tuner.field(), rate)
+
+
+def _blocks(
+    stream: Stream, stft: STFT, region: Region, device: str, progress: Progress
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Consecutive blocks of the signal, each with its part in the region. Margins keep the cuts from showing."""
+    length, rate = stream.length, stream.sample_rate
+    margin = stft.n_fft * (1 if stft.lengths.rows == 1 else 3)  # an iterative inverse spreads further
+    bins_per_sample = stft.n_fft / 2 * stft.columns(length) / length
+    size = max(4 * margin, int(_BLOCK_BINS / bins_per_sample))
+    for start in range(0, length, size):
+        progress("isolating", start / length)
+        stop = min(start + size, length)
+        part, first, end = excerpt(stft, length, start - margin, stop + margin)
+        x = stream.read(first, end).to(device)
+        kept = torch.stack([region.take(part, channel, (stream.offset + first) / rate) for channel in x])
+        yield x[:, start - first : stop - first], kept[:, start - first : stop - first]
