@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gabora.dsp.precision import working
-from gabora.features.mel_bands import MelBands, Norm
+from gabora.features.mel_bands import BandShape, Groups, MelBands, Norm
 from gabora.features.spectrogram import Spectrogram, raised
 from gabora.frames.stft import STFT
 
@@ -25,12 +25,13 @@ class MelSpectrogram(Spectrogram):
         f_max: Where the last ends; Nyquist by default.
         scale: `"mel"` for torchaudio's bands, `"slaney"` for librosa's, or `"erb"`, `"log"` or `"linear"`.
         norm: What equals one in each band: its `"peak"`, or its `"area"` in hertz, the default for `"slaney"` alone.
+        shape: `"triangle"`, or a `"gaussian"` with that triangle's peak and area.
         learn: Any of `"centres"` and `"widths"`.
         power: The exponent of the magnitudes that are summed.
         compression: A module to apply last, such as `Log()`, `Decibels()` or `PCEN()`.
 
     Attributes:
-        bands: The triangles: `bands.weights()` is their matrix, and `bands.corners()` their edges in hertz.
+        bands: `bands.weights()` is their matrix, and `bands.corners()` their edges in hertz.
 
     Example:
         >>> mel = MelSpectrogram(STFT(n_fft=400, hop_length=160, sample_rate=16000), n_mels=80)
@@ -47,6 +48,7 @@ class MelSpectrogram(Spectrogram):
         f_max: float | None = None,
         scale: str = "mel",
         norm: Norm | None = None,
+        shape: BandShape = "triangle",
         learn: Collection[str] = (),
         power: float = 2.0,
         compression: nn.Module | None = None,
@@ -55,7 +57,15 @@ class MelSpectrogram(Spectrogram):
             raise ValueError("Mel bands are in hertz, so they need an STFT with a rate: STFT(..., sample_rate=16000).")
         super().__init__(stft, power, compression=compression)
         self.bands = MelBands(
-            stft.n_fft, stft.sample_rate, n_mels, f_min=f_min, f_max=f_max, scale=scale, norm=norm, learn=learn
+            stft.n_fft,
+            stft.sample_rate,
+            n_mels,
+            f_min=f_min,
+            f_max=f_max,
+            scale=scale,
+            norm=norm,
+            shape=shape,
+            learn=learn,
         )
 
     @property
@@ -67,12 +77,13 @@ class MelSpectrogram(Spectrogram):
         """The arguments that rebuild this module as it was before any training."""
         return {"stft": self.frame, **self.bands.settings(), "power": self.power, "compression": self.compression}
 
-    def _uncompressed(self, x: Tensor) -> Tensor:
+    def uncompressed(self, x: Tensor) -> Tensor:
+        """`forward` without the compression."""
         x = working(x)
         groups = self.bands.groups(x, repeats=2 if self.power == 2 else 1)
         return self._map(x, partial(self._sum_bands, groups=groups))
 
-    def _sum_bands(self, c: Tensor, groups: list[tuple[slice, Tensor]]) -> Tensor:
+    def _sum_bands(self, c: Tensor, groups: Groups) -> Tensor:
         if c.shape[-1] == self.frame.n_fft:
             raise ValueError("Mel bands cover positive frequencies alone. Give a real signal and a one-sided STFT.")
         if self.power != 2:

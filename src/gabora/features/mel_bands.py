@@ -1,5 +1,6 @@
-"""Triangular bands over the bins of a DFT, evenly spaced on a frequency scale."""
+"""Bands over the bins of a DFT, evenly spaced on a frequency scale."""
 
+import math
 from collections.abc import Collection
 from numbers import Integral
 from typing import Any, Literal
@@ -8,23 +9,26 @@ import torch
 from torch import Tensor, nn
 
 from gabora.dsp.bands import check_band
+from gabora.dsp.fourier import signed_bins
 from gabora.dsp.precision import no_autocast, working
 from gabora.dsp.scales import frequency_scale
 from gabora.frames.settings import Ordered, Positive
 
 Norm = Literal["peak", "area"]
+BandShape = Literal["triangle", "gaussian"]
 
 MAX_WEIGHTS = 2**27
 
 _LEARNABLE = ("centres", "widths")
 _NARROWEST = 1.1  # bins: a learned band this wide holds one wherever it moves
+_FAINTEST = 1e-28  # a Gaussian ends here, short of subnormal numbers, which are very slow
 _GROUP = 16  # neighbouring bands that share one matrix product, over only the bins that they cover
 
-_Groups = list[tuple[slice, Tensor]]
+Groups = list[tuple[slice, Tensor]]
 
 
 class MelBands(nn.Module):
-    """Sums `(..., frequency, time)` over triangular bands into `(..., band, time)`.
+    """Sums `(..., frequency, time)` over bands into `(..., band, time)`.
 
     Args:
         n_fft: The size of the DFT, of which the input holds bins 0 to `n_fft // 2`.
@@ -34,6 +38,7 @@ class MelBands(nn.Module):
         f_max: Where the last ends; Nyquist by default.
         scale: `"mel"` for torchaudio's bands, `"slaney"` for librosa's, or `"erb"`, `"log"` or `"linear"`.
         norm: What equals one in each band: its `"peak"`, or its `"area"` in hertz, the default for `"slaney"` alone.
+        shape: `"triangle"`, or a `"gaussian"` with that triangle's peak and area.
         learn: Any of `"centres"` and `"widths"`. Centres stay in order within the range, and no band gets narrower
             than 1.1 bins.
     """
@@ -48,19 +53,20 @@ class MelBands(nn.Module):
         f_max: float | None = None,
         scale: str = "mel",
         norm: Norm | None = None,
+        shape: BandShape = "triangle",
         learn: Collection[str] = (),
     ) -> None:
         super().__init__()
         self.learn = (learn,) if isinstance(learn, str) else tuple(learn)
         self.f_min, self.f_max = map(float, check_band(f_min, f_max, sample_rate))
-        self.n_fft, self.sample_rate, self.scale = n_fft, sample_rate, scale
+        self.n_fft, self.sample_rate, self.scale, self.shape = n_fft, sample_rate, scale, shape
         self.norm = norm or ("area" if scale == "slaney" else "peak")
         self._check(n_mels)
         self.n_mels = int(n_mels)
         # Both count in steps of the scale, from 0 at f_min to n_mels + 1 at f_max.
         self.centres = Ordered(torch.arange(1.0, n_mels + 1), learn="centres" in self.learn)
         self.widths = Positive(torch.ones(n_mels), 1 / 16, n_mels + 1, learn="widths" in self.learn)
-        self._groups: dict[tuple[torch.dtype, torch.device, int], _Groups] = {}
+        self._groups: dict[tuple[torch.dtype, torch.device, int], Groups] = {}
 
     @property
     def frequencies(self) -> Tensor:
@@ -82,10 +88,24 @@ class MelBands(nn.Module):
 
     def weights(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """The present weight of each bin in each band, `(band, frequency)`."""
-        low, centre, high = self.corners()[..., None]
-        hertz = torch.arange(self.n_fft // 2 + 1).to(low) * (self.sample_rate / self.n_fft)
-        weights = torch.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre)).relu()
-        return (weights * (2 / (high - low)) if self.norm == "area" else weights).to(dtype)
+        weights, rows = self.spectra(), self.n_fft // 2 + 1
+        if weights.shape[1] > rows:  # a real signal's negative frequencies mirror its positive ones
+            mirrored = signed_bins(self.n_fft, self.n_fft, weights.device).abs()
+            weights = weights.new_zeros(self.n_mels, rows).index_add(1, mirrored, weights)
+        return weights.to(dtype)
+
+    def spectra(self) -> Tensor:
+        """The bands in float64: triangles on bins 0 to `n_fft // 2`, and Gaussians on all, wrapping round the ends."""
+        (low, centre, high), rate = self.corners()[..., None], self.sample_rate
+        hertz = (
+            torch.arange(self.n_fft if self.shape == "gaussian" else self.n_fft // 2 + 1).to(low) * rate / self.n_fft
+        )
+        if self.shape == "gaussian":
+            distance = ((hertz - centre + rate / 2) % rate - rate / 2) * (2 / (high - low))
+            weights = nn.functional.threshold((-math.pi * distance.square()).exp(), _FAINTEST, 0)
+        else:
+            weights = torch.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre)).relu()
+        return weights * (2 / (high - low)) if self.norm == "area" else weights
 
     def forward(self, features: Tensor) -> Tensor:
         """Sum `(..., frequency, time)` into `(..., band, time)`."""
@@ -94,7 +114,7 @@ class MelBands(nn.Module):
             raise ValueError(f"The bands take shape (..., {self.n_fft // 2 + 1}, time), not {tuple(features.shape)}.")
         return self.gather(features.mT, self.groups(features)).mT
 
-    def groups(self, like: Tensor, repeats: int = 1) -> _Groups:
+    def groups(self, like: Tensor, repeats: int = 1) -> Groups:
         """The weights as `gather` takes them, for values in which each bin has `repeats` adjacent entries."""
         dtype = like.dtype.to_real()
         if self.learn:
@@ -109,7 +129,7 @@ class MelBands(nn.Module):
         return self._groups[key]
 
     @staticmethod
-    def gather(values: Tensor, groups: _Groups) -> Tensor:
+    def gather(values: Tensor, groups: Groups) -> Tensor:
         """Sum `(..., frequency)` into `(..., band)`."""
         flat = values.reshape(-1, values.shape[-1])
         with no_autocast(flat):
@@ -123,7 +143,7 @@ class MelBands(nn.Module):
 
     def settings(self) -> dict[str, Any]:
         """The arguments that describe the bands, apart from the DFT beneath them."""
-        return {name: getattr(self, name) for name in ("n_mels", "f_min", "f_max", "scale", "norm", "learn")}
+        return {name: getattr(self, name) for name in ("n_mels", "f_min", "f_max", "scale", "norm", "shape", "learn")}
 
     def extra_repr(self) -> str:
         """The main settings, as `print` shows them."""
@@ -137,6 +157,8 @@ class MelBands(nn.Module):
             raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(_LEARNABLE)}.")
         if self.norm not in ("peak", "area"):
             raise ValueError(f"norm={self.norm!r} is not known. Use peak or area.")
+        if self.shape not in ("triangle", "gaussian"):
+            raise ValueError(f"shape={self.shape!r} is not known. Use triangle or gaussian.")
         if self.scale == "log" and not self.f_min:
             raise ValueError("A log scale cannot begin at 0 Hz. Give an f_min above zero.")
         if empty := self._empty_bands(n_mels, self.n_fft):

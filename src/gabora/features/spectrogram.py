@@ -1,9 +1,11 @@
 """The size of a frame's coefficients, raised to a power."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from gabora.dsp import fourier
@@ -11,7 +13,42 @@ from gabora.frames.frame import Frame
 from gabora.frames.stft import STFT
 
 
-class Spectrogram(nn.Module):
+class Picture(nn.Module, ABC):
+    """Non-negative features `(..., frequency, time)` that grow as the signal to some `power`, then a compression."""
+
+    power: float
+    compression: nn.Module | None
+
+    @property
+    @abstractmethod
+    def sample_rate(self) -> float | None:
+        """In hertz."""
+
+    @abstractmethod
+    def times(self, length: int) -> Tensor:
+        """The centre of each column in seconds, for a signal of `length` samples."""
+
+    @abstractmethod
+    def uncompressed(self, x: Tensor) -> Tensor:
+        """`forward` without the compression."""
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Transform `(..., time)`. Given each item's length in samples, `(...)`, the compression skips its padding."""
+        features = self.uncompressed(x)
+        if self.compression is None:
+            return features
+        if lengths is None:
+            return self.compression(features)
+        centres = self.times(x.shape[-1]).detach().to(features.device) * (self.sample_rate or 1)
+        ends = torch.as_tensor(lengths).to(centres) + 0.25  # a column centred on the end counts, despite rounding
+        return self.compression(features, lengths=(centres < ends[..., None]).sum(-1))
+
+    def magnitude(self, x: Tensor) -> Tensor:
+        """The picture on a linear scale, without the compression."""
+        return raised(self.uncompressed(x), 1 / self.power)
+
+
+class Spectrogram(Picture):
     """`|frame(x)| ** power`, from `(..., time)` to `(..., frequency, time)`.
 
     Over an STFT it has torchaudio's and librosa's column count: nothing is inverted here, so the further column that
@@ -23,7 +60,6 @@ class Spectrogram(nn.Module):
         compression: A module to apply last, such as `Log()`, `Decibels()` or `PCEN()`.
 
     Example:
-        >>> import torch
         >>> Spectrogram(STFT(n_fft=400, hop_length=160))(torch.randn(3, 16000)).shape
         torch.Size([3, 201, 101])
     """
@@ -52,17 +88,6 @@ class Spectrogram(nn.Module):
         times = self.frame.times(length)
         return times[: self.frame.lattice.count(length)] if isinstance(self.frame, STFT) else times
 
-    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Transform `(..., time)`. Given each item's length in samples, `(...)`, the compression skips its padding."""
-        features = self._uncompressed(x)
-        if self.compression is None:
-            return features
-        return compress(self.compression, features, lengths, self, x.shape[-1])
-
-    def magnitude(self, x: Tensor) -> Tensor:
-        """The picture on a linear scale, without the compression."""
-        return raised(self._uncompressed(x), 1 / self.power)
-
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module as it was before any training."""
         return {"frame": self.frame, "power": self.power, "compression": self.compression}
@@ -71,7 +96,8 @@ class Spectrogram(nn.Module):
         """The main settings, as `print` shows them."""
         return f"power={self.power:g}"
 
-    def _uncompressed(self, x: Tensor) -> Tensor:
+    def uncompressed(self, x: Tensor) -> Tensor:
+        """`forward` without the compression."""
         if isinstance(self.frame, STFT):
             return self._map(x, lambda c: raised(c, self.power))
         c = self.frame(x)
@@ -98,11 +124,3 @@ def raised(c: Tensor, exponent: float) -> Tensor:
         return size**exponent
     zero = size == 0
     return (size + zero) ** exponent * ~zero
-
-
-def compress(compression: nn.Module, features: Tensor, lengths: Tensor | None, axes: Any, length: int) -> Tensor:
-    """Compress what the module `axes` made of signals that were padded from `lengths` to `length` samples."""
-    if lengths is None:
-        return compression(features)
-    centres = axes.times(length).detach().to(lengths.device) * (axes.sample_rate or 1)
-    return compression(features, lengths=(centres < lengths[..., None] + 0.5).sum(-1))

@@ -23,7 +23,7 @@ def find_recordings(folder: Path, *, audio_only: bool = False, skip: Path | None
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(root, name) for name in files if is_recording(name, audio_only=audio_only)]
+        found.extend(Path(root, name) for name in files if is_recording(name, audio_only=audio_only))
     return sorted(found)
 
 

@@ -1,0 +1,160 @@
+"""Running one job over many inputs, on this machine's cores or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import torch
+
+Input = TypeVar("Input")
+Summary = TypeVar("Summary")
+# Each input, with a call that returns its summary or raises.
+_Outcomes = Generator[tuple[Any, Callable[[], Any]], None, None]
+
+CONNECT_SECONDS = 10.0
+WORKER_SECONDS = 60.0
+
+_START_SECONDS = 2.0  # about what a new process takes to import torch
+
+
+def reraise(_: object, error: Exception) -> NoReturn:
+    """The `on_error` that stops at the first failure."""
+    raise error
+
+
+def run_all(
+    job: Callable[[Input], Summary],
+    inputs: Iterable[Input],
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    on_error: Callable[[Input, Exception], Summary] = reraise,
+) -> Generator[Summary, None, None]:
+    """Yield `job(input)` for each input, in the order in which they finish.
+
+    The work of a worker that dies is done again, so a job must be safe to repeat. The job and inputs must be picklable,
+    and on a cluster their paths must be absolute.
+
+    Args:
+        job: What to do with one input.
+        inputs: What to do it with.
+        workers: The number of local processes; with 1, the work stays in this one. By default it starts here, and
+            spreads over all cores once enough is left to repay starting them.
+        scheduler: The address of a Dask scheduler to use instead, such as `tcp://10.0.0.1:8786`.
+        on_error: Gives the summary of an input whose job raised an error. An input that keeps killing its worker
+            counts as a `ChildProcessError`. By default errors are raised.
+    """
+    left = deque(inputs)
+    if scheduler is not None:
+        outcomes = _on_cluster(job, left, scheduler)
+    elif workers is not None and min(workers, len(left)) > 1:
+        outcomes = _in_processes(job, left, workers)
+    else:
+        outcomes = _starting_here(job, left, workers or torch.get_num_threads())
+    with closing(outcomes):
+        for item, outcome in outcomes:
+            try:
+                summary = outcome()
+            except Exception as error:
+                summary = on_error(item, error)
+            yield summary
+
+
+def _died() -> NoReturn:
+    raise ChildProcessError("The process that worked on it died, perhaps for lack of memory.")
+
+
+def _starting_here(job: Callable[[Any], Any], left: deque[Any], cores: int) -> _Outcomes:
+    start, done = time.monotonic(), 0
+    while left:
+        spent = time.monotonic() - start
+        if min(cores, len(left)) > 1 and spent > _START_SECONDS / 2 and spent * len(left) > 3 * _START_SECONDS * done:
+            yield from _in_processes(job, left, cores)
+        else:
+            item, done = left.popleft(), done + 1
+            yield item, partial(job, item)
+
+
+def _in_processes(job: Callable[[Any], Any], left: deque[Any], workers: int) -> _Outcomes:
+    while left:
+        suspects: list[Any] = []
+        yield from _until_a_death(job, left, min(workers, len(left)), suspects)
+        for item in suspects:  # alone, each has all the memory, and a second death names the culprit
+            guilty: list[Any] = []
+            yield from _until_a_death(job, deque([item]), 1, guilty)
+            if guilty:
+                yield item, _died
+
+
+def _until_a_death(job: Callable[[Any], Any], left: deque[Any], workers: int, suspects: list[Any]) -> _Outcomes:
+    """Empty `left` in a pool of processes. If one dies, stop, and put the unfinished inputs in `suspects`."""
+    context = multiprocessing.get_context("spawn")  # torch's threads do not survive a fork
+    lifeline, held = context.Pipe(duplex=False)
+    threads = max(1, torch.get_num_threads() // workers)
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (lifeline, threads))
+    running: dict[Future[Any], Any] = {}
+    try:
+        while running or (left and not suspects):
+            while left and not suspects and len(running) <= workers:
+                item = left.popleft()
+                try:
+                    running[pool.submit(job, item)] = item
+                except BrokenProcessPool:
+                    suspects.append(item)
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                item = running.pop(future)
+                if isinstance(future.exception(), BrokenProcessPool):
+                    suspects.append(item)
+                else:
+                    yield item, future.result
+    finally:
+        held.close()
+        pool.shutdown(cancel_futures=True)
+        lifeline.close()
+
+
+def _start_worker(lifeline: Any, threads: int) -> None:
+    """Share the cores, and end as soon as the parent lets go of the lifeline, even if it was killed."""
+
+    def watch() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    torch.set_num_threads(threads)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _on_cluster(job: Callable[[Any], Any], left: deque[Any], address: str) -> _Outcomes:
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError as error:
+        raise ValueError("A scheduler needs Dask. Install it with: pip install 'gabora[cluster]'") from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from error
+    try:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError as error:
+            raise TimeoutError(f"The scheduler has no workers. Start one with: dask worker {address}") from error
+        # Each input is wrapped, or Dask would look for tasks and keys inside tuples and strings.
+        running = {client.submit(partial(job, item), pure=False): item for item in left}
+        for future in as_completed(running, loop=client.loop):
+            item = running.pop(future)
+            if future.cancelled():
+                raise ConnectionError(f"The scheduler at {address} stopped before the work was done.")
+            yield item, _died if isinstance(future.exception(), KilledWorker) else future.result
+            future.release()
+    finally:
+        client.close()

@@ -1,0 +1,229 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+import gabora as gb
+from gabora.jobs import cluster
+from gabora.jobs import features as job
+from tests.reference.stft import relative_error
+
+RATE = 8000
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cluster, "_START_SECONDS", 1e9)
+
+
+def record(name, x=None, rate=RATE):
+    x = 0.1 * torch.randn(1, 4000) if x is None else x
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(name, x.T.numpy(), rate, subtype="FLOAT")
+    return x
+
+
+def stored(name):
+    with np.load(name) as archive:
+        return {key: torch.from_numpy(archive[key]) for key in archive if key != "settings"}
+
+
+def everything_in(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*"))
+
+
+def redone(outcome):
+    return sorted(Path(line["input"]).name for line in map(json.loads, outcome.out.splitlines()) if not line["skipped"])
+
+
+def stft(n_fft=256, hop_length=None, **options):
+    return gb.STFT(n_fft, hop_length, sample_rate=RATE, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "make"),
+    [
+        ("", lambda: gb.MelSpectrogram(stft())),
+        (
+            "--n-fft 200 --hop-length 90 --n-mels 20 --scale slaney --f-max 3000 --pad-mode reflect --compression pcen",
+            lambda: gb.MelSpectrogram(
+                stft(200, 90, pad_mode="reflect"), 20, scale="slaney", f_max=3000, compression=gb.PCEN()
+            ),
+        ),
+        (
+            "--kind spectrogram --power 1 --compression decibels --win-length 300 --window blackman",
+            lambda: gb.Spectrogram(stft(512, win_length=300, window="blackman"), 1, compression=gb.Decibels(power=1)),
+        ),
+        ("--kind mel-filterbank --n-mels 12", lambda: gb.MelFilterbank(gb.MelSpectrogram(stft(), 12))),
+        ("--kind scattering --depth 3", lambda: gb.GaborScattering([stft(), gb.STFT(32, 8), gb.STFT(32, 8)])),
+    ],
+)
+def test_features_are_the_librarys_even_across_blocks(gabora, monkeypatch, options, make):
+    monkeypatch.setattr(job, "_BLOCK", 1)
+    x, module = record("a.wav", 0.1 * torch.randn(2, 12_800)), make()
+    assert gabora("features", "a.wav", "-o", "out", *options.split()).status == 0
+    arrays = stored("out/a.npz")
+    torch.testing.assert_close(arrays["features"], module(x), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(arrays["times"], module.times(12_800))
+    torch.testing.assert_close(arrays["frequencies"], module.frequencies)
+
+
+@pytest.mark.parametrize("options", ["--kind constant-q --f-min 110", "--kind nsgt --scale erb --n-bins 40"])
+def test_a_tone_lies_at_its_time_and_frequency(gabora, options):
+    t = torch.arange(3 * RATE) / RATE
+    record("a.wav", (torch.sin(2 * torch.pi * 880 * t) * torch.exp(-((t - 2) ** 2) * 50))[None])
+    assert gabora("features", "a.wav", "-o", "out", "--start", 1, *options.split()).status == 0
+    arrays = stored("out/a.npz")
+    _, row, column = torch.unravel_index(arrays["features"].argmax(), arrays["features"].shape)
+    assert arrays["features"].shape == (1, len(arrays["frequencies"]), len(arrays["times"]))
+    assert arrays["frequencies"][row] == pytest.approx(880, rel=0.05)
+    assert arrays["times"][column] == pytest.approx(2, abs=0.01)
+
+
+def test_a_rerun_redoes_only_what_changed(gabora):
+    for name in ("in/a.wav", "in/x/b.wav", "in/x/y/c.wav", "in/d.wav"):
+        record(name)
+    command = "features", "in", "-o", "in/out", "--json"
+    assert redone(gabora(*command)) == ["a.wav", "b.wav", "c.wav", "d.wav"]
+    assert everything_in("in/out") == ["a.npz", "d.npz", "x", "x/b.npz", "x/y", "x/y/c.npz"]
+    assert redone(gabora(*command)) == []
+
+    before = Path("in/a.wav").stat()
+    x = record("in/a.wav")
+    os.utime("in/a.wav", ns=(before.st_atime_ns, before.st_mtime_ns))
+    Path("in/out/x/b.npz").unlink()
+    os.truncate("in/out/x/y/c.npz", 1000)
+    assert redone(gabora(*command)) == ["a.wav", "b.wav", "c.wav"]
+    torch.testing.assert_close(stored("in/out/a.npz")["features"], gb.MelSpectrogram(stft())(x))
+    for change in (["--n-mels", 20], ["--n-mels", 20, "--duration", 0.25]):
+        assert len(redone(gabora(*command, *change))) == 4
+
+
+def test_bad_files_are_reported_and_the_rest_are_done(gabora):
+    record("in/good.wav")
+    record("in/silent.wav", torch.zeros(1, 100))
+    record(
+        "in/nan.wav", torch.zeros(2, 4000).index_put_((torch.tensor(1), torch.tensor(2000)), torch.tensor(torch.nan))
+    )
+    record("in/empty.wav", torch.zeros(1, 0))
+    record("in/huge.wav", torch.full((1, 100), 1e30))
+    Path("in/junk.wav").write_text("not sound")
+    status, _, err = gabora("features", "in", "missing.wav", "-o", "out", "--compression", "log")
+    assert status == 1
+    assert everything_in("out") == ["good.npz", "silent.npz"]
+    assert [Path(line.split(": ")[1]).stem for line in err.splitlines()] == ["empty", "huge", "junk", "nan", "missing"]
+    assert "Sample 2000 (at 0.25 s) is NaN" in err
+
+
+def test_other_data_is_not_overwritten(gabora):
+    record("a.wav")
+    np.savez("a.npz", precious=np.arange(3))
+    status, _, err = gabora("features", "a.wav", "-o", ".")
+    assert (status, list(stored("a.npz"))) == (1, ["precious"])
+    assert "holds other data" in err
+
+
+def test_a_saved_front_end_is_used_as_it_was_trained(gabora):
+    x = record("a.wav")
+    record("other-rate.wav", rate=16000)
+    mel = gb.MelSpectrogram(stft(learn="win_length"), 10, learn="centres", compression=gb.PCEN(10, learn=True))
+    for _ in range(2):
+        for parameter in mel.parameters():
+            parameter.data -= 0.3 * torch.rand_like(parameter)
+        gb.save(mel, "mel.safetensors")
+        status, _, err = gabora("features", "a.wav", "other-rate.wav", "-o", "out", "--frontend", "mel.safetensors")
+        torch.testing.assert_close(stored("out/a.npz")["features"], mel(x).detach())
+        assert status == 1
+        assert "16000 Hz, but the front-end was made for 8000 Hz" in err
+
+
+def test_a_saved_frame_gives_its_magnitude_on_the_files_axes(gabora):
+    x, tuned = record("a.wav"), gb.STFT(64, 16, 16 + 48 * torch.rand(33, 251))
+    gb.save(tuned, "tuned.safetensors")
+    assert gabora("features", "a.wav", "-o", "out", "--frontend", "tuned.safetensors").status == 0
+    arrays = stored("out/a.npz")
+    torch.testing.assert_close(arrays["features"], tuned(x).abs())
+    assert (arrays["frequencies"][-1], arrays["times"][-1]) == (4000, 0.5)
+
+
+def test_too_much_work_is_refused_before_it_starts(gabora):
+    record("a.wav")
+    status, _, err = gabora(
+        "features", "a.wav", "-o", "out", "--kind", "spectrogram", "--n-fft", 2**20, "--hop-length", 1
+    )
+    assert status == 1
+    assert "--start and --duration" in err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--kind constant-q --n-mels 40",
+        "--kind wavelets",
+        "--n-fft 256 --win-length 300",
+        "--f-min 500 --f-max 100",
+        "--frontend a.wav",
+        "--frontend missing.safetensors",
+        "--workers 2 --scheduler unused",
+    ],
+)
+def test_bad_usage_gets_one_line_and_writes_nothing(gabora, options):
+    record("a.wav")
+    status, out, err = gabora("features", "a.wav", "-o", "out", *options.split())
+    assert (status, out, len(err.splitlines()), Path("out").exists()) == (2, "", 1, False)
+
+
+@pytest.fixture
+def dask_cluster(tmp_path):
+    """A client of a scheduler and two workers, each a process of its own on 127.0.0.1, and those processes by name."""
+    distributed = pytest.importorskip("distributed")
+    (home := tmp_path / "cluster").mkdir()
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    local += ["--scheduler-file", str(home / "scheduler.json")]
+    worker = ["worker", "--no-nanny", "--nthreads", "1", "--local-directory", str(home), "--name"]
+    roles = {"scheduler": ["scheduler", "--port", "0"], "a": [*worker, "a"], "b": [*worker, "b"]}
+    processes = {
+        name: subprocess.Popen([sys.executable, "-m", "dask", *role, *local], cwd=home, stderr=subprocess.DEVNULL)
+        for name, role in roles.items()
+    }
+    try:
+        with distributed.Client(scheduler_file=home / "scheduler.json", timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield client, processes
+    finally:
+        for process in processes.values():
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_finishes_every_file_though_a_worker_is_killed(gabora, dask_cluster):
+    client, processes = dask_cluster
+    signals = {f"{n % 3}/{n}": record(f"in/{n % 3}/{n}.wav", 0.1 * torch.randn(1, 40_000)) for n in range(90)}
+    Path("in/junk.wav").write_text("not sound")
+    names = {address: worker["name"] for address, worker in client.scheduler_info()["workers"].items()}
+
+    def kill_a_busy_worker():
+        deadline = time.monotonic() + 120
+        while len(list(Path("out").rglob("*.npz"))) < 3 and time.monotonic() < deadline:
+            time.sleep(0.005)
+        busy = next(address for address, tasks in client.processing().items() if tasks)
+        processes[names[busy]].kill()
+        return len(list(Path("out").rglob("*.npz")))
+
+    with ThreadPoolExecutor(1) as thread:
+        done_at_the_kill = thread.submit(kill_a_busy_worker)
+        status, out, err = gabora("features", "in", "-o", "out", "--scheduler", client.scheduler.address, "--json")
+    assert 3 <= done_at_the_kill.result() < len(signals)
+    assert (status, len(out.splitlines()), err.count("error:")) == (1, len(signals) + 1, 1)
+    assert everything_in("out") == sorted(["0", "1", "2", *(f"{name}.npz" for name in signals)])
+    mel = gb.MelSpectrogram(stft())
+    assert all(relative_error(stored(f"out/{name}.npz")["features"], mel(x)) < 1e-6 for name, x in signals.items())
