@@ -39,7 +39,7 @@ class Label(NamedTuple):
 
 def label_of(text: str) -> Label:
     """Split off a unit written as in `Force (N)`, `Force [N]`, `Time / ms` or `Time in ms`."""
-    text = " ".join(text.split())
+    text = " ".join(text.replace("（", "(").replace("）", ")").split())
     if match := re.fullmatch(r"(.*?)[ _]?(?:\[(.*)\]|\(([^()]*)\))", text):
         unit = (match[2] or match[3] or "").strip()
         if match[2] is not None or is_unit(unit) or hertz_per(unit) or is_time(match[1]) or not unit.isalnum():

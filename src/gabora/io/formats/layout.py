@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 from gabora.io.formats import labels
 from gabora.io.formats.cells import Kind, decimal_mark, kind_of
@@ -13,10 +13,12 @@ from gabora.io.formats.signal import Timing
 
 _SEPARATORS = "\t;|, "
 _SAMPLE = 60
+COMMENT = r"[#%](?![A-Z/0]{3})"  # but not a spreadsheet's #N/A or #DIV/0!
 _VALUES = (Kind.NUMBER, Kind.STAMP)
 _SPARSE = {Kind.NUMBER, Kind.EMPTY}
 _SETTING = re.compile(
-    rf"(?<![^\W_])(?P<name>{labels.RATE}|{labels.STEP})(?![^\W_])[ _]*(?:[(\[](?P<unit>[^)\]]*)[)\]]|(?P<suffix>[a-z]+))?"
+    rf"(?<![^\W_])(?P<name>{labels.RATE}|{labels.STEP})(?![^\W_])"
+    r"[ _]*(?:[(\[](?P<unit>[^)\]]*)[)\]]|(?P<suffix>[a-z]+))?"
     r"[\s:=\"]*(?P<value>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)\s*(?P<after>[a-zµμ/]+(?![a-z ]*[:=]))?",
     re.IGNORECASE,
 )
@@ -62,7 +64,7 @@ def split(line: str, separator: str) -> Row:
 
 def layout_of(lines: list[str], separator: str | None = None) -> Layout:
     """Work out the layout from the first lines of a file."""
-    filled = [line for line in lines if re.search(r"\d", line) and not line.startswith(("#", "%"))][-_SAMPLE:]
+    filled = [line for line in lines if re.search(r"\d", line) and not re.match(COMMENT, line)][-_SAMPLE:]
     separator = separator or _separator(filled, lines)
     rows = [split(line, separator) for line in lines]
     shapes = Counter(tuple(map(kind_of, split(line, separator))) for line in reversed(filled))
@@ -71,6 +73,7 @@ def layout_of(lines: list[str], separator: str | None = None) -> Layout:
         raise ValueError("The file holds no columns of numbers. Export the samples as CSV, with one sample a row.")
     start = _start(rows, shape)
     body = [row for row in rows[start:] if _fits(row, shape)]
+    _refuse_units_in_cells(body[0], shape, start)
     above = [row for row in rows[:start] if row]
     kinds = {column: kind for column, kind in enumerate(shape) if kind in _VALUES}
     header, found = _labels(lines[:start], separator, max(kinds) + 1)
@@ -85,6 +88,13 @@ def layout_of(lines: list[str], separator: str | None = None) -> Layout:
     named = {column: found[column] if column < len(found) else Label("") for column in kinds}
     timing = _stated(above, separator, decimal)
     return Layout(separator, decimal, start, max(width, len(found)), len(found), kinds, named, header, timing)
+
+
+def _refuse_units_in_cells(row: Row, shape: tuple[Kind, ...], line: int) -> None:
+    """Such a column would be skipped as words, and another taken for the first channel."""
+    for cell, kind in zip(row, shape, strict=False):
+        if kind is Kind.TEXT and (match := re.fullmatch(r"[+-]?\d[\d.,]* ?(\D+)", cell)) and labels.is_unit(match[1]):
+            raise ValueError(f"{cell!r} at line {line + 1} is not a plain number. Move the unit to the column's name.")
 
 
 def _cell(row: Row, column: int) -> str:
@@ -132,28 +142,35 @@ def _fits(row: Row, shape: tuple[Kind, ...]) -> bool:
 
 
 def _start(rows: list[Row], shape: tuple[Kind, ...]) -> int:
-    """The first row of data. One with a bad cell counts, so that it is refused and not skipped."""
+    """The first row of data. One with a bad cell counts, so that it is refused and not taken for the header."""
     columns = [column for column, kind in enumerate(shape) if kind in _VALUES]
 
     def is_header(row: Row) -> bool:
         return len(row) >= len(shape) > 1 and all(kind_of(cell) in (Kind.TEXT, Kind.EMPTY) for cell in row)
 
-    headed = False
+    headed, previous = False, Row()
     for number, row in enumerate(rows):
-        headed |= is_header(row)
-        if not row or row[0].startswith(("#", "%")) and row[0] != "#N/A":  # noqa: RUF021
+        if not row:
             continue
-        numbered = row[row[0] == "" :] == [str(n) for n in range(len(shape) - (row[0] == ""))]
-        whole = all(cell.isdecimal() for later in rows[number + 1 : number + 9] for cell in later)
-        if numbered and not headed and not whole and (len(row) > 2 or (not row[0] and columns[0] == 0)):
-            headed = True  # pandas names columns 0, 1, 2
-            continue
-        complete = len(row) > columns[-1]
-        damaged = headed and len(row) == len(shape) and kind_of(row[columns[0]]) is shape[columns[0]]
-        stray = not headed and (not complete or any(map(is_header, rows[number + 1 : number + 6])))
-        if (_fits(row, shape) and not stray) or damaged:
+        following = rows[number + 1 : number + 6]
+        if headed:
+            good = [column for column in columns if kind_of(_cell(row, column)) is shape[column]]
+            between = is_header(previous) and any(_fits(later, shape) for later in following[:1])
+            data = _fits(row, shape) or (len(row) == len(shape) and (columns[0] in good or (good and between)))
+        else:
+            whole = all(cell.isdecimal() for later in following for cell in later)
+            headed = _numbers_columns(row) and not whole and (len(row) > 2 if row[0] else columns[0] == 0)
+            data = _fits(row, shape) and len(row) > columns[-1] and not headed and not any(map(is_header, following))
+        if data and not re.match(COMMENT, row[0]) and not _SETTING.search(" ".join(row)):
             return number
+        headed, previous = headed or is_header(row), row
     return next(number for number, row in enumerate(rows) if _fits(row, shape))
+
+
+def _numbers_columns(row: Row) -> bool:
+    """Whether a row is 0, 1, 2 and so on, which is how pandas heads columns that have no names."""
+    cells = [cell for cell in row if cell]
+    return cells == [str(n) for n in range(len(cells))]
 
 
 def _labels(lines: list[str], separator: str, width: int) -> tuple[str | None, list[Label]]:
@@ -164,10 +181,15 @@ def _labels(lines: list[str], separator: str, width: int) -> tuple[str | None, l
     if len(rows) > 1 and len(rows[-2]) >= width and _are_units(rows[-1][:width]):
         units = [cell.strip("[]()") for cell in rows.pop()]
     is_setting = bool(rows) and _SETTING.search(" ".join(rows[-1]))
-    if not rows or is_setting or len(rows[-1]) < (width - 1 if width > 2 or '"' in lines[-1] else width):
+    if (
+        not rows
+        or is_setting
+        or _numbers_columns(rows[-1])
+        or len(rows[-1]) < (width - 1 if width > 2 or '"' in lines[-1] else width)
+    ):
         return None, []
     found = [labels.label_of(cell) for cell in rows[-1]]
-    found = [Label(name, own or unit) for (name, own), unit in zip_longest(found, units[: len(found)], fillvalue="")]
+    found = [Label(name, own or _cell(units, column)) for column, (name, own) in enumerate(found)]
     if len({label.name for label in found[:width]}) < len(found[:width]):  # an oscilloscope names channels further up
         for row in rows[-2::-1]:
             if len(row) == len(found) == len(set(row)) and all(kind_of(cell) is Kind.TEXT for cell in row):

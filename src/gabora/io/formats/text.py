@@ -17,10 +17,10 @@ from gabora.io.formats import cells, lvm
 from gabora.io.formats.cells import Kind
 from gabora.io.formats.columns import channels_of
 from gabora.io.formats.labels import Label
-from gabora.io.formats.layout import Layout, layout_of, split
+from gabora.io.formats.layout import COMMENT, Layout, layout_of, split
 from gabora.io.formats.signal import Array, Signal, Timing
 
-LARGEST = 2**31
+_LARGEST = 2**31
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _HEAD_LINES = 1000
 _HEAD_BYTES = 2**20
@@ -30,7 +30,7 @@ _WIDEST = 4096
 
 def open_text(path: Path) -> Signal:
     """Read a table of one sample a row."""
-    if (size := path.stat().st_size) > LARGEST:
+    if (size := path.stat().st_size) > _LARGEST:
         raise ValueError(
             f"The file has {size / 1e9:.1f} GB, and text is read up to 2 GB. Split it, or save it as HDF5."
         )
@@ -99,8 +99,8 @@ def _body(text: bytes, layout: Layout) -> tuple[bytes, tuple[str, ...]]:
     if skipped := text[end:].decode().strip(' \t\n,;|"'):
         notes.append(f"The lines after the table, from {skipped.splitlines()[0][:40]!r} on, were skipped.")
     body = text[start:end]
-    if b"\n#" in body:
-        body = re.sub(rb"\n#(?![A-Z/0]{3}).*", b"\n", body)  # but not a spreadsheet's #N/A or #DIV/0!
+    if b"#" in body or b"%" in body:
+        body = re.sub(rf"\n{COMMENT}.*".encode(), b"\n", body)
     if layout.header:
         body = body.replace(b"\n" + layout.header.encode() + b"\n", b"\n\n")
     if layout.width == 1:

@@ -41,7 +41,7 @@ def timing_of(times: Callable[[int, int], Array], length: int, seconds: float, p
         steps.append(step)
         spread = max(spread, float(np.ptp(residual)))
     step = float(np.mean(steps))
-    return Timing(_simplest(1 / (step * seconds), max(spread / (step * length), 1e-13)))
+    return Timing(_simplest(1 / (step * seconds), max(spread / (4 * step * length), 1e-13)))
 
 
 def rises_steadily(t: Array) -> bool:
@@ -88,7 +88,9 @@ def _first_fault(t: Array, resolution: Array, step: float, residual: Array) -> i
     steps, tick = np.diff(t), np.maximum(resolution[1:], resolution[:-1])
     usual = float(np.median(steps))
     odd = np.flatnonzero(np.abs(steps - usual) > usual / 2)
-    wrong = (np.abs(steps - usual) > 1.001 * tick + _JITTER * abs(step)) | (steps < 0)
+    ordinary = steps[np.abs(steps - usual) <= 1.001 * tick.max() + abs(usual) / 2]
+    mean = ordinary.mean() if len(ordinary) else usual  # finer than the median, which is a whole number of ticks
+    wrong = (np.abs(steps - mean) > 1.001 * tick + _JITTER * abs(mean)) | (steps < 0)
     if wrong.any():
         return int(wrong.argmax())
     # Where a step is one tick, a lost row looks like rounding. But rounding recurs at even intervals.

@@ -95,7 +95,7 @@ class Variables:
             options |= {join(path, name): (path, name) for name in signal.names if name}
         wanted = variable.strip("/")
         matches = [wanted] if wanted in options else [path for path in options if _key(path).endswith(_key(wanted))]
-        within = (path for path in self.signals if _key(path).startswith(_key(wanted) + "/"))
+        within = (path for path in self.signals if _key(wanted) + "/" in _key(path))
         return {path: options[path] for path in matches or (path for path in within if not self._is_axis(path))}
 
     def _find(self, variable: str, paths: list[str]) -> tuple[str, str | None]:

@@ -1,0 +1,202 @@
+import struct
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from scipy.io import wavfile
+
+import gabora as gb
+from gabora.io.formats import audio, spool
+from gabora.io.recording import is_recording, open_recording
+
+RATE = 16_000
+NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, (3 * RATE, 2))
+CODES = np.round(NOISE * 2**15).astype(np.int16)
+
+
+def write(path, samples=NOISE, subtype=None):
+    subtype, kind = ("OPUS", "OGG") if path.suffix == ".opus" else (subtype, None)
+    soundfile.write(path, samples, RATE, subtype, format=kind)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("suffix", "subtype", "bits", "dtype"),
+    [
+        ("wav", "PCM_U8", 8, torch.float32),
+        ("wav", "PCM_16", 16, torch.float32),
+        ("wav", "PCM_24", 24, torch.float32),
+        ("wav", "PCM_32", 32, torch.float64),
+        ("wav", "FLOAT", 24, torch.float32),
+        ("wav", "DOUBLE", 50, torch.float64),
+        ("flac", "PCM_24", 24, torch.float32),
+        *[(suffix, "PCM_16", 16, torch.float32) for suffix in ("flac", "aiff", "rf64", "w64", "au", "caf")],
+    ],
+)
+def test_lossless_audio_is_read_exactly(tmp_path, suffix, subtype, bits, dtype):
+    x = np.round(NOISE * 2 ** (bits - 1)) / 2 ** (bits - 1)
+    stored = x if subtype in ("FLOAT", "DOUBLE") else (x * 2**31).astype(np.int32)
+    recording = gb.read(write(tmp_path / f"a.{suffix}", stored, subtype))
+    assert (recording.samples.dtype, recording.sample_rate, recording.note) == (dtype, RATE, None)
+    assert np.array_equal(recording.samples, x.T)
+
+
+def test_a_stretch_of_one_channel(tmp_path):
+    path = write(tmp_path / "a.wav", CODES)
+    recording = gb.read(path, channel="1", start=0.5, duration=0.25)
+    assert np.array_equal(recording.samples[0], CODES[8000:12000, 1] / 2**15)
+    assert recording.names == ("1",)
+    assert gb.read(path, start=2, duration=1e300).samples.shape == (2, RATE)
+    assert gb.read(path, sample_rate=8000, start=1).samples.shape == (2, 3 * RATE - 8000)
+    assert "Used channel 0" in open_recording(path, single=True).note
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "opus", "mp3"])
+def test_blocks_in_any_order_equal_one_whole_read(tmp_path, suffix, monkeypatch, capfd):
+    monkeypatch.setattr(audio, "_BLOCK", 5000)
+    monkeypatch.setattr(spool, "_IN_MEMORY", 50_000)
+    path = write(tmp_path / f"a.{suffix}")
+    with soundfile.SoundFile(path) as file:
+        whole = file.read(dtype="float32").T
+    stream = open_recording(path, start=0.1)
+    for start in [*np.random.default_rng(1).integers(0, stream.length, 20), stream.length - 700, 0]:
+        assert np.array_equal(stream.read(start, start + 6000), whole[:, 1600 + start : 7600 + start])
+    assert stream.read(5, 5).shape == (2, 0)
+    assert not capfd.readouterr().err
+
+
+def test_overlapping_blocks_decode_each_sample_once(tmp_path, monkeypatch):
+    stream, decoded = open_recording(write(tmp_path / "a.ogg")), []
+
+    def counting(self, *args, **kwargs):
+        decoded.append(block := soundfile.SoundFile.read(self, *args, **kwargs))
+        return block
+
+    monkeypatch.setattr(audio._Decoder, "read", counting)
+    for start in range(0, stream.length, 1000):
+        stream.read(start, start + 4000)
+    assert sum(map(len, decoded)) == len(NOISE)
+
+
+@pytest.mark.parametrize("lost", [0, 10])
+def test_an_mp3_that_states_no_length_is_read_to_its_end(tmp_path, lost):
+    loud_then_quiet = NOISE[:, 0] * (np.arange(len(NOISE)) < 4000)
+    content = write(path := tmp_path / "a.mp3", loud_then_quiet).read_bytes()
+    path.write_bytes(content[content.index(content[:2], 4) : len(content) - lost])  # without the frame that states it
+    assert len(NOISE) <= gb.read(path).samples.shape[1] < len(NOISE) + 3000
+
+
+@pytest.mark.parametrize("suffix", ["wav", "rf64", "w64", "aiff", "au", "caf", "flac", "ogg", "opus", "mp3"])
+@pytest.mark.parametrize("kept", [0.001, 0.5, 0.9])
+def test_a_cut_file_is_refused_quietly(tmp_path, suffix, kept, capfd):
+    content = write(path := tmp_path / f"a.{suffix}").read_bytes()
+    path.write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(ValueError, match=r"Copy .*again"):
+        gb.read(path)
+    assert not capfd.readouterr().err
+
+
+def test_the_intact_part_of_a_cut_file_can_be_asked_for(tmp_path):
+    path = write(tmp_path / "a.wav", CODES)
+    path.write_bytes(path.read_bytes()[: 44 + 4 * RATE])
+    with pytest.raises(ValueError, match="ends after 1 s"):
+        gb.read(path)
+    assert np.array_equal(gb.read(path, duration=1).samples, CODES[:RATE].T / 2**15)
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"), [(0, 0), (8, 0), (36, 0), (2**32 - 1, 2**32 - 1), (2**31 + 36, 2**31), (0x7FFFF024, 0x7FFFF000)]
+)
+def test_a_streaming_recorders_placeholder_size_is_ignored(tmp_path, outer, inner):
+    content = bytearray(write(path := tmp_path / "a.wav", CODES).read_bytes())
+    struct.pack_into("<I", content, 4, outer)
+    struct.pack_into("<I", content, 40, inner)
+    path.write_bytes(content)
+    assert np.array_equal(gb.read(path, start=1).samples, CODES[RATE:].T / 2**15)
+
+
+def test_a_wav_that_outgrew_its_size_field_is_read_to_its_end(tmp_path):
+    path = write(tmp_path / "a.wav", CODES)
+    with path.open("r+b") as file:
+        file.seek(44 + 2**32)  # a hole, which takes no room
+        file.write(CODES.tobytes())
+    stream = open_recording(path)
+    assert np.array_equal(stream.read(2**30, 2**31), CODES.T / 2**15)
+
+
+def test_chained_ogg_streams_are_not_cut_to_the_first(tmp_path):
+    path = tmp_path / "both.ogg"
+    path.write_bytes(write(tmp_path / "a.ogg").read_bytes() + write(tmp_path / "b.ogg").read_bytes())
+    with pytest.raises(ValueError, match="several streams"):
+        gb.read(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": 3}, "ends at 3 s"),
+        ({"start": -1}, "0 or more"),
+        ({"duration": 1e-9}, "less than one sample"),
+        ({"sample_rate": float("nan")}, "not a positive number"),
+        ({"channel": 2}, "no channel 2.*one of: 0, 1"),
+        ({"channel": -1}, "no channel -1"),
+        ({"channel": "left"}, "no channel 'left'"),
+        ({"variable": "x"}, "no variables"),
+    ],
+)
+def test_bad_options(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        gb.read(write(tmp_path / "a.wav"), **options)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "mp3", "npy", "npz", "mat", "h5", "tdms", "lvm", "csv", "raw", "m4a"])
+@pytest.mark.parametrize("content", [b"", b"hello\n", np.random.default_rng(0).bytes(9000), bytes(100)], ids=len)
+def test_what_is_not_a_recording_gets_one_line(tmp_path, suffix, content, capfd):
+    (path := tmp_path / f"a.{suffix}").write_bytes(content)
+    with pytest.raises(ValueError, match=r"\A[^\n]+\. [^\n]+\Z"):
+        gb.read(path, sample_rate=1)
+    assert not capfd.readouterr().err
+
+
+def test_missing_files_folders_and_files_without_samples(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        gb.read(tmp_path / "a.wav")
+    with pytest.raises(ValueError, match="folder"):
+        gb.read(tmp_path)
+    with pytest.raises(ValueError, match="no samples"):
+        gb.read(write(tmp_path / "a.wav", NOISE[:0]))
+
+
+def test_recordings_are_told_by_suffix():
+    assert list(filter(is_recording, ["a.WAV", "._a.wav", "a.png", "b.mat", "README"])) == ["a.WAV", "b.mat"]
+    assert not is_recording("labels.csv", audio_only=True)
+
+
+@pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")
+def test_real_wav_layouts_agree_with_scipy(data):
+    paths = [path for path in (data / "formats").glob("*.wav") if "ulaw" not in path.name]
+    assert len(paths) > 10
+    for path in paths:
+        rate, x = wavfile.read(path)
+        scaled = x if x.dtype.kind == "f" else x / 2 ** (8 * x.itemsize - 1) - (x.dtype.kind == "u")
+        recording = gb.read(path)
+        assert recording.sample_rate == rate
+        assert np.array_equal(recording.samples, scaled.reshape(len(x), -1).T), path.name
+
+
+def test_real_mu_law_follows_its_formula(data):
+    path = data / "formats" / "test-8000Hz-le-1ch-1byte-ulaw.wav"
+    codes = 255 - np.frombuffer(path.read_bytes().partition(b"data")[2], np.uint8, 9, 4).astype(int)
+    size = ((8 * (codes & 15) + 132) << (codes >> 4 & 7)) - 132
+    assert np.array_equal(gb.read(path).samples[0], np.where(codes & 128, -size, size) / 2**15)
+
+
+@pytest.mark.parametrize("name", ["formats/clip.mp3", "formats/clip.ogg", "formats/clip.flac", "sounds/robin.ogg"])
+def test_real_compressed_audio_is_exact_to_its_last_block(data, name, capfd):
+    stream = open_recording(data / name)
+    end = stream.read(stream.length - 3000, stream.length)
+    assert not capfd.readouterr().err
+    with soundfile.SoundFile(data / name) as file:
+        whole = file.read(dtype="float32", always_2d=True).T
+    assert np.array_equal(torch.cat([stream.read(0, stream.length - 3000), end], 1), whole)
