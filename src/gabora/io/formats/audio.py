@@ -19,7 +19,7 @@ from gabora.io.formats.spool import Spool
 
 _BLOCK = 2**16
 _UNKNOWN_LENGTH = 2**62
-_UNRECOGNISED = 1
+_UNRECOGNISED = (1, 18)  # libsndfile's codes for an unknown format and an unknown encoding
 _BIT_RATE_RANGE = 64
 _MPEG_SLACK = 2 * 1152  # encoders differ by a frame or two in what they count
 _NEEDS_DOUBLE = ("PCM_32", "DOUBLE", "ALAC_32")
@@ -72,10 +72,12 @@ def open_audio(path: Path, *, mpeg: bool = False) -> Signal | None:
         try:
             header = _Decoder(os.fsencode(path) if os.name == "posix" else path)
         except soundfile.LibsndfileError as error:
-            if error.code == _UNRECOGNISED:
+            if error.code in _UNRECOGNISED:
                 return None
             raise ValueError(error.error_string) from error
         header.close()
+        if header.format == "RAW":  # guessed from the suffix
+            return None
         opener: _Opener = partial(_Decoder, header.name)
         length, width = header.frames, header.channels
         if header.format == "MP3":

@@ -10,12 +10,12 @@ import pandas
 
 from gabora.io.formats.signal import Array
 
-_MISSING = re.compile(r"[+-]?nan|-?1\.#(ind|qnan)0*|#?n/?a|null|none|-+", re.IGNORECASE)
+_MISSING = re.compile(r"[+-]?nan|-?1\.#(ind|qnan)0*|#?n/?a|null|none", re.IGNORECASE)
 _NUMBER = re.compile(
     r"[+−-]?((\d{1,3}([., '’\u00a0\u202f]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)([ed][+−-]?\d+)?|[+−-]?inf(inity)?",
     re.IGNORECASE,
 )
-_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}"
+_DATE = r"\d{1,4}(?:[-/.]\d{1,2}[-/.]|[-/. ][A-Za-z]{3,9}[-/. ])\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}"
 _STAMP = (
     rf"(?P<date>{_DATE})?[ T_]*(?:(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d(?:[.,:]\d+)?)"
     r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|[+-]\d\d:?\d\d)?)?"
@@ -56,7 +56,7 @@ def numbers(column: Any, decimal: str | None, place: Callable[[int], str]) -> Ar
     if column.dtype.kind in "iuf":
         return column.to_numpy(np.float64)
     cells = column.fillna("").astype(str).str.strip()
-    missing = (cells == "") | cells.str.fullmatch(_MISSING)
+    missing = (cells.str.strip("-") == "") | cells.str.fullmatch(_MISSING)
     valid = missing | cells.str.fullmatch(_NUMBER)
     if not valid.all():
         row = int(valid.to_numpy().argmin())

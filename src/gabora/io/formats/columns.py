@@ -16,25 +16,26 @@ _PROBE = 4096
 _WIDEST = 1024
 _SAME_RATE = 1e-3
 
-Role = Literal["channel", "time", "index", "rate"]
+Role = Literal["channel", "time", "index", "axis", "rate"]
 
 
-def at_sample(sample: int) -> str:
+def _at_sample(sample: int) -> str:
     """The place of a sample in a file without lines."""
     return f"sample {sample}"
 
 
-def channels_of(table: Signal, place: Callable[[int], str] = at_sample) -> Signal:
+def channels_of(table: Signal, place: Callable[[int], str] = _at_sample) -> Signal:
     """Keep the columns that are channels, and take the sample rate from a time column if there is one."""
     width = len(table.names)
     if width < 2 or not table.length:
         return table
     heads = table.fetch(0, min(table.length, _PROBE), range(min(width, _WIDEST)))
     roles: list[Role] = ["channel"] * width
+    varied = not all(map(rises_steadily, heads))
     for column, head in enumerate(heads):
         label = Label(table.names[column], table.units[column])
         leading = column < width - 1 and all(role == "index" for role in roles[:column])
-        if label.name or (leading and not rises_steadily(heads[-1])):
+        if label.name or (leading and varied):
             roles[column] = role_of(label, head, leading=leading)
     if "channel" not in roles:
         raise ValueError("The table holds only times and row numbers. Export it again with the measured values.")
@@ -49,6 +50,9 @@ def channels_of(table: Signal, place: Callable[[int], str] = at_sample) -> Signa
     elif "index" in roles and (row := _first_skip(table.keeping([roles.index("index")]))) is not None:
         timing = Timing(doubt=f"There is a gap in the row numbers at {place(row)}.")
     signal = replace(table, timing=timing).keeping([c for c, role in enumerate(roles) if role == "channel"])
+    if "axis" in roles:
+        name = table.names[roles.index("axis")]
+        return signal.noting(f"{name!r} rises steadily from 0, so it is not a channel. If it is time, name it time.")
     if roles[0] == "index" and not table.names[0]:
         return signal.noting("The first column counts rows, so it is not a channel.")
     return signal
@@ -71,10 +75,12 @@ def role_of(label: Label, head: Array, *, leading: bool) -> Role:
     counts = bool((head == np.round(head)).all() and np.median(np.diff(head)) == 1)
     if counts and (labels.may_be_index(name) or (leading and not labels.is_unit(unit)) or unit == "Sequence"):
         return "index"
-    return "time" if labels.may_be_time(name) and not unit and (leading or name.casefold() != "x") else "channel"
+    if labels.may_be_time(name) and not unit and (leading or name.casefold() != "x"):
+        return "time"
+    return "axis" if leading and not unit and head[0] == 0 else "channel"
 
 
-def clocked(clock: Signal, stated: Timing, place: Callable[[int], str] = at_sample) -> Timing:
+def clocked(clock: Signal, stated: Timing, place: Callable[[int], str] = _at_sample) -> Timing:
     """The timing that a column of times gives, beside what the file has `stated` elsewhere."""
     times = _reader(clock)
     unit = labels.with_suffix_as_unit(Label(clock.names[0], clock.units[0])).unit

@@ -12,7 +12,7 @@ RATE = r"sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|(?:scan|data)[ _]?rate|f_?s|
 
 STEP = (
     r"(?:sampl(?:e|ing)|time)[ _]?(?:interval|period|step)|(?:wf_|x[ _]?)?increment|delta[ _]?[xt]|dt|xspacing"
-    r"|xincr?|tinterval|sample[ _]?time"
+    r"|xincr?|tinterval"
 )
 """The names of the time between samples."""
 
@@ -44,7 +44,7 @@ def label_of(text: str) -> Label:
         unit = (match[2] or match[3] or "").strip()
         if match[2] is not None or is_unit(unit) or hertz_per(unit) or is_time(match[1]) or not unit.isalnum():
             return Label(match[1], unit)
-    if (match := re.fullmatch(r"(.+?)(?: / | in )(\S+)", text)) and is_unit(match[2]):
+    if (match := re.fullmatch(r"(.+?)(?: / | in |(?<=\w{3})/)(\S+)", text)) and is_unit(match[2]):
         return Label(match[1], match[2])
     return Label(text)
 

@@ -15,11 +15,11 @@ _SEPARATORS = "\t;|, "
 _SAMPLE = 60
 COMMENT = r"[#%](?![A-Z/0]{3})"  # but not a spreadsheet's #N/A or #DIV/0!
 _VALUES = (Kind.NUMBER, Kind.STAMP)
-_SPARSE = {Kind.NUMBER, Kind.EMPTY}
 _SETTING = re.compile(
     rf"(?<![^\W_])(?P<name>{labels.RATE}|{labels.STEP})(?![^\W_])"
     r"[ _]*(?:[(\[](?P<unit>[^)\]]*)[)\]]|(?P<suffix>[a-z]+))?"
-    r"[\s:=\"]*(?P<value>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)\s*(?P<after>[a-zµμ/]+(?![a-z ]*[:=]))?",
+    r"[\s:=,;\"]*(?P<value>\d{1,3}(?: \d{3})+(?= ?hz)|\d++(?:[.,]\d+)*+(?:e[+-]?\d+)?)(?![:/-]\d)"
+    r"\s*(?P<after>[a-zµμ/]+(?![a-z ]*[:=]))?",
     re.IGNORECASE,
 )
 
@@ -77,9 +77,10 @@ def layout_of(lines: list[str], separator: str | None = None) -> Layout:
     above = [row for row in rows[:start] if row]
     kinds = {column: kind for column, kind in enumerate(shape) if kind in _VALUES}
     header, found = _labels(lines[:start], separator, max(kinds) + 1)
-    for column in range(len(found)):  # a named column may be empty where the shape was sampled
-        if column not in kinds and found[column].name and {kind_of(_cell(r, column)) for r in body} == _SPARSE:
-            kinds[column] = Kind.NUMBER
+    for column in range(len(found)):  # a named column may hold no numbers just where the shape was sampled
+        if column not in kinds and found[column].name:
+            seen = Counter(kind_of(_cell(row, column)) for row in body)
+            kinds |= {column: Kind.NUMBER} if seen[Kind.NUMBER] > seen[Kind.TEXT] else {}
     if len(found) == len(shape) - 1 and [row[0] for row in body[:2]] == ["1", "2"]:  # R does not name its row numbers
         found.insert(0, Label(""))
     kinds = dict(sorted(kinds.items()))
@@ -93,7 +94,11 @@ def layout_of(lines: list[str], separator: str | None = None) -> Layout:
 def _refuse_units_in_cells(row: Row, shape: tuple[Kind, ...], line: int) -> None:
     """Such a column would be skipped as words, and another taken for the first channel."""
     for cell, kind in zip(row, shape, strict=False):
-        if kind is Kind.TEXT and (match := re.fullmatch(r"[+-]?\d[\d.,]* ?(\D+)", cell)) and labels.is_unit(match[1]):
+        if (
+            kind is Kind.TEXT
+            and (match := re.fullmatch(r"[+-]?\d[\d.,]* ?([^\d-]+)", cell))
+            and labels.is_unit(match[1])
+        ):
             raise ValueError(f"{cell!r} at line {line + 1} is not a plain number. Move the unit to the column's name.")
 
 
@@ -153,14 +158,16 @@ def _start(rows: list[Row], shape: tuple[Kind, ...]) -> int:
         if not row:
             continue
         following = rows[number + 1 : number + 6]
+        good = [column for column in columns if kind_of(_cell(row, column)) is shape[column]]
+        like_data = len(row) == len(shape) and bool(good) and any(_fits(later, shape) for later in following[:1])
         if headed:
-            good = [column for column in columns if kind_of(_cell(row, column)) is shape[column]]
-            between = is_header(previous) and any(_fits(later, shape) for later in following[:1])
-            data = _fits(row, shape) or (len(row) == len(shape) and (columns[0] in good or (good and between)))
+            data = _fits(row, shape) or (len(row) == len(shape) and columns[0] in good)
+            data |= like_data and is_header(previous)
         else:
             whole = all(cell.isdecimal() for later in following for cell in later)
             headed = _numbers_columns(row) and not whole and (len(row) > 2 if row[0] else columns[0] == 0)
-            data = _fits(row, shape) and len(row) > columns[-1] and not headed and not any(map(is_header, following))
+            data = (_fits(row, shape) and len(row) > columns[-1]) or (like_data and good[0] == columns[0])
+            data &= not headed and not any(map(is_header, following))
         if data and not re.match(COMMENT, row[0]) and not _SETTING.search(" ".join(row)):
             return number
         headed, previous = headed or is_header(row), row
@@ -180,13 +187,9 @@ def _labels(lines: list[str], separator: str, width: int) -> tuple[str | None, l
     units: Row = []
     if len(rows) > 1 and len(rows[-2]) >= width and _are_units(rows[-1][:width]):
         units = [cell.strip("[]()") for cell in rows.pop()]
-    is_setting = bool(rows) and _SETTING.search(" ".join(rows[-1]))
-    if (
-        not rows
-        or is_setting
-        or _numbers_columns(rows[-1])
-        or len(rows[-1]) < (width - 1 if width > 2 or '"' in lines[-1] else width)
-    ):
+    if not rows or _is_setting(rows[-1]) or _numbers_columns(rows[-1]):
+        return None, []
+    if len(rows[-1]) < (width - 1 if width > 2 or '"' in lines[-1] else width):  # a title
         return None, []
     found = [labels.label_of(cell) for cell in rows[-1]]
     found = [Label(name, own or _cell(units, column)) for column, (name, own) in enumerate(found)]
@@ -196,6 +199,13 @@ def _labels(lines: list[str], separator: str, width: int) -> tuple[str | None, l
                 found[1:] = [Label(name, label.unit) for name, label in zip(row[1:], found[1:], strict=True)]
                 break
     return lines[len(rows) - 1], [Label(re.sub(r"^Unnamed: \d+$", "", name), unit) for name, unit in found]
+
+
+def _is_setting(row: Row) -> bool:
+    """Whether a row is a name and its value, such as `Gain,10`. But `time,1,2` names channels."""
+    valued = len(row) > 1 and kind_of(row[1]) in _VALUES
+    names_channels = len(row) > 2 and labels.may_be_time(labels.label_of(row[0]).name)
+    return bool(_SETTING.search(" ".join(row))) or (valued and not names_channels)
 
 
 def _header_cells(line: str, separator: str, width: int) -> Row:
@@ -213,14 +223,14 @@ def _are_units(cells: Row) -> bool:
 
 def _stated(rows: list[Row], separator: str, decimal: str | None) -> Timing:
     """A rate or a time step, written beside its name or under it."""
-    texts = [" ".join(row) for row in rows]
+    texts = [(" " if separator == " " else "\t").join(row) for row in rows]
     for upper, lower in pairwise(rows):
         texts += [f"{a} {b}" for a, b in zip(upper, lower, strict=False) if kind_of(a) is Kind.TEXT and len(upper) > 1]
     if separator == ",":  # the split has parted 25,600 Hz
-        texts = [re.sub(r"(?<=[:=] )(\d{1,3}) (\d{3})\b", r"\1\2", text) for text in texts]
+        texts = [re.sub(r"([:=] ?\d{1,3})\t(\d{3})\b", r"\1\2", text) for text in texts]
     rates: dict[float, str] = {}
     for match in (match for text in texts for match in _SETTING.finditer(text)):
-        value = match["value"]
+        value = match["value"].replace(" ", "")
         mark = decimal_mark([value]) or ("," if decimal == "," and "," in value else ".")
         if mark == "." and decimal == "," and not decimal_mark([value]) and "." in value:
             return Timing(doubt=f"The number in {match[0].strip()!r} could have a decimal or a thousands point.")

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from gabora.io.formats.signal import COPY_AGAIN, Timing
+from gabora.io.formats.signal import COPY_AGAIN, Timing, decoding
 
 TITLE = b"LabVIEW Measurement"
 
@@ -35,7 +35,7 @@ def as_table(text: bytes) -> tuple[bytes, str, Timing]:
         raise ValueError(f"The LVM file is cut short: it has {count} of {promised:.0f} rows. {COPY_AGAIN}")
     table = TITLE + b"\n" * text.count(b"\n", 0, start) + separator.join([*names, "Comment"]).encode() + rows
 
-    steps = {float(step.replace(",", ".")) for header in headers for step in header.get("Delta_X", []) if step}
+    steps = {_number(step) for header in headers for step in header.get("Delta_X", []) if step}
     if len(steps) > 1:
         return table, separator, Timing(doubt=f"The file has several time steps: {min(steps):g} to {max(steps):g} s.")
     if not (step := max(steps, default=0.0)) > 0:
@@ -55,14 +55,19 @@ def _emptied(match: re.Match[bytes]) -> bytes:
 
 
 def _header(text: str, separator: str) -> Header:
-    rows = (line.rstrip(separator).split(separator) for line in text.splitlines())
+    rows = (line.rstrip(separator + " ").split(separator) for line in text.splitlines())
     return {key: values for key, *values in rows if values}
 
 
 def _value(header: Header, key: str) -> float:
     """The first channel's entry as a number. A time of day is in seconds."""
-    parts = header.get(key, ["0"])[0].replace(",", ".").split(":")
-    return sum(float(part or 0) * 60**power for power, part in enumerate(reversed(parts)))
+    parts = header.get(key, ["0"])[0].split(":")
+    return sum(_number(part) * 60**power for power, part in enumerate(reversed(parts)))
+
+
+def _number(text: str) -> float:
+    with decoding("LVM"):
+        return float(text.replace(",", ".") or 0)
 
 
 def _follows(before: Header, after: Header, step: float) -> bool:

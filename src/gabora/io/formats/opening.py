@@ -56,11 +56,15 @@ def open_file(path: Path) -> Signal | Variables:
         return reader(path)
     if suffix == ".mat" and b"\0" in head:  # version 4 has no signature
         return open_mat(path)
-    unicode_text = head.startswith((b"\xff\xfe", b"\xfe\xff"))  # a byte-order mark looks like the start of an MP3
-    if not unicode_text and suffix != ".raw" and (signal := open_audio(path, mpeg=not head.startswith(_NEVER_MPEG))):
+    binary = b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16 starts like an MP3
+    if (
+        (binary or suffix in AUDIO_SUFFIXES)
+        and suffix != ".raw"
+        and (signal := open_audio(path, mpeg=not head.startswith(_NEVER_MPEG)))
+    ):
         return signal
     if suffix in AUDIO_SUFFIXES:
-        raise ValueError(f"The file is not audio of any known kind, whatever its name says. {COPY_AGAIN}")
+        raise ValueError("The file is not audio of any known kind. Copy it again, or convert it to WAV or FLAC.")
     from gabora.io.formats.text import open_text  # pandas is slow to import
 
     return open_text(path)

@@ -1,5 +1,6 @@
 """What every format's reader gives, and the errors that they share."""
 
+import errno
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -76,7 +77,8 @@ def decoding(kind: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # parsers fail in many ways: zlib.error, struct.error, KeyError, EOFError...
-        if isinstance(error, MemoryError | ImportError) or (isinstance(error, OSError) and (error.errno or 0) > 0):
+        of_the_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+        if of_the_system or isinstance(error, MemoryError | ImportError):
             raise
         detail = " ".join(str(error).split()).rstrip(".")[:160] or type(error).__name__
         raise ValueError(f"The {kind} file is damaged or cut short ({detail}). {COPY_AGAIN}") from error

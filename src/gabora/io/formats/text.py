@@ -67,6 +67,10 @@ def _read(text: bytes, layout: Layout, timing: Timing) -> Signal:
         return f"line {lines[row]}"
 
     _refuse_stray_numbers(frame, layout, place)
+    if not text.endswith(b"\n") and _ends_early(body, layout.separator):
+        raise ValueError(
+            f"The file is cut short in the middle of line {lines[-1]}. Copy it again, or remove that line."
+        )
     labels, columns = zip(*_columns(frame, layout, place), strict=True)
 
     def fetch(start: int, stop: int, channels: Sequence[int]) -> Array:
@@ -106,6 +110,13 @@ def _body(text: bytes, layout: Layout) -> tuple[bytes, tuple[str, ...]]:
     if layout.width == 1:
         body = body.replace(b'\n""', b"\nNaN")  # how pandas writes a missing value in one column
     return body, tuple(notes)
+
+
+def _ends_early(body: bytes, separator: str) -> bool:
+    """Whether the last line stops before the last number of the one above it."""
+    *above, last = body[-_HEAD_BYTES // 16 :].decode(errors="replace").rsplit("\n", 2)[-2:]
+    values = [cells.kind_of(cell) is Kind.NUMBER for line in above for cell in split(line, separator)]
+    return bool(last.strip()) and any(values[len(split(last + "x", separator)) :])
 
 
 def _parse(body: bytes, layout: Layout) -> Any:

@@ -41,7 +41,7 @@ def timing_of(times: Callable[[int, int], Array], length: int, seconds: float, p
         steps.append(step)
         spread = max(spread, float(np.ptp(residual)))
     step = float(np.mean(steps))
-    return Timing(_simplest(1 / (step * seconds), max(spread / (4 * step * length), 1e-13)))
+    return Timing(_simplest(1 / (step * seconds), max(spread / (4 * step * length), 1e-9)))
 
 
 def rises_steadily(t: Array) -> bool:
@@ -79,7 +79,9 @@ def _resolution(t: Array) -> Array:
     resolution = np.maximum(places, np.minimum(decade * finest(decade[probe], range(3, 15)), 1.0))
     with np.errstate(over="ignore"):
         single = (np.abs(t.astype(np.float32) - t) <= resolution / 2).all()
-    exact = places > 0 and np.median(np.diff(t)) >= 0.99 * places > 2.0**-23 * size.max()
+    usual = np.median(steps := np.diff(t))
+    exact = usual > 0 and (np.abs(steps - usual * np.round(steps / usual)) < 1e-3 * usual).all()
+    exact = exact and np.mean(np.abs(steps - usual) < usual / 2) > 0.98  # gaps apart, nothing to explain
     return resolution + (size * 2.0**-23 if single and not exact else size * 2.0**-51)
 
 
