@@ -1,0 +1,80 @@
+"""`gabora track`."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gabora.cli import _options as options
+from gabora.cli._console import Summary, attempt, report, usage
+
+if TYPE_CHECKING:
+    from gabora.dsp.source import Progress
+
+
+def track(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The recordings.")],
+    f_min: Annotated[float, typer.Option(help="The lowest that the frequency may be, in hertz.")],
+    f_max: Annotated[float, typer.Option(help="The highest.")],
+    output: options.Output = Path(),
+    orders: Annotated[str, typer.Option(help="Its multiples at which the signal has lines, such as 1,2,3.")] = "1",
+    rpm: Annotated[bool, typer.Option("--rpm", help="Add a column of revolutions a minute.")] = False,
+    per_turn: Annotated[
+        float | None,
+        typer.Option(callback=options.positive, help="Cycles of the frequency a revolution, if not 1. Implies --rpm."),
+    ] = None,
+    win_length: Annotated[float | None, typer.Option(help="One window in place of tuned ones, in samples.")] = None,
+    sample_rate: options.SampleRate = None,
+    channel: options.Channel = None,
+    variable: options.Variable = None,
+    start: options.Start = 0.0,
+    duration: options.Duration = None,
+    as_json: options.Json = False,
+    device: options.Device = "cpu",
+) -> None:
+    """Follow a frequency through time, such as a shaft's speed or a voice's pitch.
+
+    Writes STEM.csv, with the columns time_s, frequency_hz and confidence, and a picture as STEM.png.
+    """
+    from gabora.jobs.inputs import Selection
+    from gabora.jobs.outputs import output_stems
+    from gabora.jobs.track import ENDINGS, track_file
+    from gabora.tuning.tracking import Target
+
+    try:
+        multiples = tuple(map(float, orders.split(",")))
+    except ValueError as error:
+        raise typer.BadParameter(f"--orders {orders} is not a list of numbers, such as 1,2,3.") from error
+    with usage():
+        target = Target(f_min, f_max, multiples, win_length)
+    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
+    per_turn = per_turn or (1.0 if rpm else None)
+
+    def job(path: Path, stem: Path, progress: "Progress") -> Summary:
+        stream = selection.open(path, single=True)
+        return track_file(stream, stem, target, per_turn=per_turn, device=device, progress=progress)
+
+    tasks = zip(files, output_stems(files, output, ENDINGS), strict=True)
+    report((attempt(path, partial(job, path, stem)) for path, stem in tasks), _as_text, as_json=as_json)
+
+
+def _as_text(summary: Mapping[str, Any]) -> str:
+    from gabora.plot.tuning import duration
+
+    found = "No line stands out of the noise, so the frequencies are guesses. Check --f-min, --f-max and --orders."
+    if summary["frequency_range_hz"]:
+        speed = " ({:.6g} to {:.6g} rpm)".format(*summary["rpm_range"]) if summary["rpm_range"] else ""
+        found = "{:.6g} to {:.6g} Hz".format(*summary["frequency_range_hz"])
+        found += f"{speed}, confident in {summary['confident_share']:.0%} of the rows"
+    lines = [
+        f"{summary['input']}: {duration(summary['duration_s'])} at {summary['sample_rate']:.10g} Hz",
+        summary["note"],
+        found,
+        f"{summary['rows']} rows, {duration(summary['step_s'])} apart, through windows of "
+        + " to ".join(dict.fromkeys(map(duration, summary["win_length_range_s"]))),
+        summary["coarsened"] and "For rows closer together, track a shorter stretch with --start and --duration.",
+        "Wrote " + ", ".join(summary["outputs"]),
+    ]
+    return "\n  ".join(filter(None, lines))

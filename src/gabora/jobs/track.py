@@ -1,0 +1,57 @@
+"""`gabora track`: from a recording to a table and a picture of one frequency through time."""
+
+from pathlib import Path
+from typing import Any
+
+from gabora.dsp.source import Progress, no_progress
+from gabora.io.atomic import atomic
+from gabora.io.recording import Stream
+from gabora.io.tracks import write_track
+from gabora.jobs.inputs import source_of
+from gabora.jobs.outputs import with_ending
+from gabora.plot.tracks import track_figure
+from gabora.plot.tuning import save_figure
+from gabora.tuning.ridge_picture import ridge_picture
+from gabora.tuning.tracking import MAX_INSTANTS, Target, follow, prepare
+
+ENDINGS = (".csv", ".png")
+
+
+def track_file(
+    stream: Stream,
+    stem: Path,
+    target: Target,
+    *,
+    per_turn: float | None = None,
+    device: str = "cpu",
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Track the first channel of a stream, write its files, and return its summary. `per_turn` adds an rpm column."""
+    rate = stream.sample_rate
+    comb = prepare(source_of(stream, device), target, progress)
+    track = follow(comb, target, progress)
+    progress("writing", 0)
+    others = {"confidence": track.confidence} | ({} if per_turn is None else {"rpm": track.rpm(per_turn)})
+    picture = ridge_picture(comb, track)
+    figure = track_figure(track, picture, target.orders, sample_rate=rate, per_turn=per_turn, title=stream.path.name)
+    table, image = (with_ending(stem, ending) for ending in ENDINGS)
+    with atomic(table) as table_draft, atomic(image) as image_draft:
+        write_track(table_draft, track.times, track.hertz, others)
+        save_figure(figure, image_draft)
+    confident = track.confidence >= 0.5
+    found = [float(end) for end in track.hertz[confident].aminmax()] if confident.any() else None
+    return {
+        "input": str(stream.path),
+        "channel": stream.channels[0],
+        "note": stream.note,
+        "sample_rate": rate,
+        "duration_s": stream.length / rate,
+        "rows": comb.count,
+        "step_s": comb.interval,
+        "coarsened": stream.length / rate > MAX_INSTANTS * target.interval,
+        "confident_share": float(confident.double().mean()),
+        "frequency_range_hz": found,
+        "rpm_range": found and per_turn and [60 * hertz / per_turn for hertz in found],
+        "win_length_range_s": [float(end) / rate for end in track.win_length.aminmax()],
+        "outputs": [str(table), str(image)],
+    }
