@@ -221,3 +221,9 @@ def test_real_exports(data, name, rate, skipped, columns, names):
     assert recording.sample_rate == pytest.approx(rate or 1, rel=1e-6)
     assert recording.names == names
     assert np.array_equal(recording.samples, np.atleast_2d(expected.T))
+
+
+@pytest.mark.parametrize("restyle", [str, commas])
+def test_every_digit_counts(read, restyle):
+    x = np.random.default_rng(1).standard_normal(2000) * 10.0 ** np.linspace(-25, 25, 2000)
+    assert np.array_equal(read(restyle("x\n" + "\n".join(map(repr, x.tolist()))), sample_rate=1).samples[0], x)

@@ -133,7 +133,6 @@ def _parse(body: bytes, layout: Layout) -> Any:
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
             )
     except pandas.errors.ParserError as error:
         line = re.search(r"(?:line|row) (\d+)", str(error))
