@@ -50,6 +50,16 @@ def test_slaney_bands_are_librosas(rate, n_fft, hop, n_mels):
     assert relative_error(ours(x), torch.from_numpy(theirs)) < 1e-5
 
 
+def test_a_spectrogram_takes_any_frame_with_one_hop():
+    x = torch.randn(2, 1000)
+    for frame in (gb.ConstantQ(8000, 200), gb.Filterbank.random(5, 16, stride=4)):
+        spectrogram = gb.Spectrogram(frame)
+        torch.testing.assert_close(spectrogram(x), frame(x).abs() ** 2)
+        assert spectrogram(x).shape == (2, len(spectrogram.frequencies), len(spectrogram.times(1000)))
+    with pytest.raises(ValueError, match="one hop"):
+        gb.Spectrogram(gb.ConstantQ(8000, 200, hop_length="band"))(x)
+
+
 def test_columns_are_torchs_even_where_the_stft_adds_one():
     stft = gb.STFT(64, 48, sample_rate=8000)
     assert stft.columns(95) == 3
@@ -73,6 +83,17 @@ def test_mel_over_a_window_for_each_bin():
     )
 
 
+def test_gaussian_bands_have_the_triangles_peaks_and_areas():
+    stft = gb.STFT(4096, sample_rate=8000)
+    triangle, gaussian = (
+        gb.MelSpectrogram(stft, 30, f_min=500, f_max=3000, shape=shape).bands.weights()
+        for shape in ("triangle", "gaussian")
+    )
+    assert (gaussian.argmax(1) - triangle.argmax(1)).abs().max() <= 1
+    torch.testing.assert_close(gaussian.amax(1), torch.ones(30), rtol=1e-2, atol=0)
+    torch.testing.assert_close(gaussian.sum(1), triangle.sum(1), rtol=1e-3, atol=0)
+
+
 def test_an_empty_band_is_refused_with_settings_that_work():
     with pytest.raises(ValueError, match="4 of the 128 bands would be empty") as refusal:
         gb.MelSpectrogram(gb.STFT(400, sample_rate=16000), 128)
@@ -92,6 +113,7 @@ def test_an_empty_band_is_refused_with_settings_that_work():
         ({"scale": "bark"}, "not known"),
         ({"scale": "log"}, "f_min above zero"),
         ({"norm": "slaney"}, "peak or area"),
+        ({"shape": "box"}, "triangle or gaussian"),
         ({"learn": "centers"}, "centres, widths"),
         ({"power": 0}, "positive exponent"),
     ],

@@ -24,3 +24,16 @@ def pcen(energy, smoothing, gain, bias, exponent, floor):
         smooth = (1 - smoothing) * smooth + smoothing * column
         columns.append((column / (floor + smooth) ** gain + bias) ** exponent - bias**exponent)
     return torch.cat(columns, -1)
+
+
+def dense_form(function, length):
+    """The symmetric matrices `(..., length, length)` of a quadratic function of real signals, by polarisation."""
+    basis = torch.eye(length, dtype=torch.float64)
+    with torch.no_grad():
+        alone, paired = function(basis), function(basis[:, None] + basis)
+    return ((paired - alone - alone[:, None]) / 2).movedim((0, 1), (-2, -1))
+
+
+def small_cnn(**options):
+    nn = torch.nn
+    return nn.Sequential(nn.Conv2d(1, 4, (3, 2), **options), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(4, 2, 3)).double()

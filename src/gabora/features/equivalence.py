@@ -98,7 +98,9 @@ def window_equivalence(first: STFT, second: STFT, *, tolerance: float = 1e-6) ->
     if not 0 < tolerance < 1:
         raise ValueError(f"tolerance={tolerance} is not a share between 0 and 1.")
     gaussians = first.window.shape == second.window.shape == "gaussian"
-    kernels = _trimmed((_least_blur if gaussians else _crossed)(g, h, hop), tolerance)
+    kernels = (_least_blur if gaussians else _crossed)(g, h, hop)
+    kernels[:, [0, -1]] /= 2 - len(g) % 2  # for an even n_fft, the two ends are one bin
+    kernels = _trimmed(kernels, tolerance)
     kernels /= (kernels.sum((1, 2)) * torch.stack([g @ g, h @ h]))[:, None, None]
     one, other = _form(kernels[0], g, hop), _form(kernels[1], h, hop)
     residual = float(one.minus(other).norm() / one.norm())
@@ -108,7 +110,7 @@ def window_equivalence(first: STFT, second: STFT, *, tolerance: float = 1e-6) ->
 def _offsets(window: Tensor, hop: int) -> tuple[Tensor, Tensor]:
     """The frequency offsets in bins and the time offsets in samples that a kernel can need."""
     n_fft = len(window)
-    bins = segment_offsets((n_fft - 1) // 2 * 2 + 1, torch.long, window.device)
+    bins = segment_offsets(n_fft // 2 * 2 + 1, torch.long, window.device)
     return bins, hop * segment_offsets(2 * (2 * n_fft // hop) + 1, torch.long, window.device)
 
 

@@ -131,14 +131,15 @@ class MelBands(nn.Module):
     @staticmethod
     def gather(values: Tensor, groups: Groups) -> Tensor:
         """Sum `(..., frequency)` into `(..., band)`."""
-        flat = values.reshape(-1, values.shape[-1])
-        with no_autocast(flat):
-            if flat.requires_grad and len(groups) > 1:  # the gradient of each slice would be as large as the whole
-                size = flat.shape[1]
-                whole = [nn.functional.pad(part, (0, 0, span.start, size - span.stop)) for span, part in groups]
-                sums = flat @ torch.cat(whole, 1)
-            else:
-                sums = torch.cat([flat[:, span] @ part for span, part in groups], 1)
+        if torch.is_autocast_enabled(values.device.type):
+            with no_autocast(values):
+                return MelBands.gather(values, groups)
+        flat = values.reshape(-1, size := values.shape[-1])
+        if flat.requires_grad and len(groups) > 1:  # the gradient of each slice would be as large as the whole
+            whole = [nn.functional.pad(part, (0, 0, span.start, size - span.stop)) for span, part in groups]
+            sums = flat @ torch.cat(whole, 1)
+        else:
+            sums = torch.cat([flat[:, span].mm(part) for span, part in groups], 1)
         return sums.view(*values.shape[:-1], sums.shape[-1])
 
     def settings(self) -> dict[str, Any]:

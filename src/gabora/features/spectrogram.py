@@ -101,7 +101,7 @@ class Spectrogram(Picture):
         if isinstance(self.frame, STFT):
             return self._map(x, lambda c: raised(c, self.power))
         c = self.frame(x)
-        if not isinstance(c, Tensor):
+        if c.ndim != x.ndim + 1:
             raise ValueError("A spectrogram needs one hop for all its rows, and this frame has a hop for each band.")
         return raised(c, self.power)
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 import time
@@ -137,6 +138,7 @@ def _start_worker(lifeline: Any, threads: int) -> None:
 def _on_cluster(job: Callable[[Any], Any], left: deque[Any], address: str) -> _Outcomes:
     try:
         from distributed import Client, KilledWorker, as_completed
+        from distributed.protocol.pickle import dumps
     except ImportError as error:
         raise ValueError("A scheduler needs Dask. Install it with: pip install 'gabora[cluster]'") from error
     try:
@@ -148,13 +150,15 @@ def _on_cluster(job: Callable[[Any], Any], left: deque[Any], address: str) -> _O
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError as error:
             raise TimeoutError(f"The scheduler has no workers. Start one with: dask worker {address}") from error
-        # Each input is wrapped, or Dask would look for tasks and keys inside tuples and strings.
-        running = {client.submit(partial(job, item), pure=False): item for item in left}
+        # Work travels as bytes, with a lambda that is sent by value, so the scheduler needs neither gabora nor torch.
+        run = lambda work: pickle.loads(work)()  # noqa: E731
+        running = {client.submit(run, dumps(partial(job, item)), pure=False): item for item in left}
         for future in as_completed(running, loop=client.loop):
-            item = running.pop(future)
             if future.cancelled():
                 raise ConnectionError(f"The scheduler at {address} stopped before the work was done.")
-            yield item, _died if isinstance(future.exception(), KilledWorker) else future.result
+            if isinstance(fault := future.exception(), ModuleNotFoundError):
+                raise ValueError(f"A worker cannot import {fault.name}. Install gabora on every worker.") from fault
+            yield running.pop(future), _died if isinstance(fault, KilledWorker) else future.result
             future.release()
     finally:
         client.close()

@@ -8,6 +8,10 @@ def stft(**options):
     return gb.STFT(64, 16, sample_rate=8000, **options)
 
 
+def filterbank(pad_mode="constant", **options):
+    return gb.MelFilterbank(gb.MelSpectrogram(stft(pad_mode=pad_mode), 8), **options)
+
+
 SUBJECTS = [
     Subject("spectrogram", lambda n: gb.Spectrogram(stft()), degree=2),
     Subject("spectrogram-root", lambda n: gb.Spectrogram(stft(win_length=50, learn="win_length"), 0.5), degree=0.5),
@@ -17,4 +21,6 @@ SUBJECTS = [
     Subject("mel-learned", lambda n: gb.MelSpectrogram(stft(learn="win_length"), 8, learn=BANDS), degree=2),
     Subject("mel-log", lambda n: gb.MelSpectrogram(stft(), 8, compression=gb.Log()), degree=None),
     Subject("mel-pcen", lambda n: gb.MelSpectrogram(stft(), 8, compression=gb.PCEN(8, learn=True)), 0, length=601),
+    Subject("mel-filterbank", lambda n: filterbank("reflect"), degree=2),
+    Subject("mel-filterbank-learned", lambda n: filterbank(averaging=40, learn=("centres", "averaging")), degree=2),
 ]
