@@ -132,7 +132,7 @@ def test_blur_applies_the_kernel_that_it_reports(phase):
     x = torch.randn(3, 2, 4000, dtype=torch.float64)
     report = Blur(16000, phase=phase, keep_level=False).report(x)
     for item, result, (draws,) in zip(x, report.x, report.draws, strict=True):
-        kernel = gaussian_kernel((7, 11), (draws["frequency_width"] / 31.25, draws["time_width"] / 0.008))
+        kernel = gaussian_kernel((7, 7), (draws["frequency_width"] / 31.25, draws["time_width"] / 0.008))
         expected = gb.blur(torch.nn.functional.pad(item, (2048, 2048)), gb.STFT(512, 128), kernel, phase=phase)
         torch.testing.assert_close(result, expected[:, 2048:-2048], atol=1e-6, rtol=0)
 
@@ -158,12 +158,13 @@ def test_white_noise_is_white_and_gaussian():
     assert np.abs(np.corrcoef([noise[0, :-1], noise[0, 1:], noise[1, 1:]]) - np.eye(3)).max() < 0.02
 
 
-def test_recorded_noise_is_the_reported_stretch_looped_if_short():
-    x, recordings = torch.ones(12, 200), sounds()
+@pytest.mark.parametrize("length", [30, 200])
+def test_recorded_noise_is_the_reported_stretch_looped_if_short(length):
+    x, recordings = torch.ones(12, length), sounds()
     report = Noise(0, recordings=recordings).report(x)
     assert set(drawn(report, "recording")) == {0, 1, 2}
     for noise, (draws,) in zip(report.x - x, report.draws, strict=True):
-        expected = recordings[draws["recording"]].repeat(7)[draws["start"] :][:200]
+        expected = recordings[draws["recording"]].repeat(7)[draws["start"] :][:length]
         torch.testing.assert_close(noise / noise.norm(), expected / expected.norm())
 
 

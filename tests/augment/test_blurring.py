@@ -103,8 +103,10 @@ def test_local_phase_is_a_comb_with_known_taps():
 
 
 def test_the_posters_settings_lose_10_db_not_73():
-    y = gb.blur(torch.ones(16000), gb.STFT(4096, 128), gaussian_kernel((11, 11), (4, 0.8)))
-    assert float(y[8000]) == pytest.approx(0.31006, abs=1e-5)
+    x, stft, kernel = torch.ones(16000).double(), gb.STFT(4096, 128), gaussian_kernel((11, 11), (4, 0.8))
+    assert float(gb.blur(x, stft, kernel)[8000]) == pytest.approx(0.31006, abs=1e-5)
+    from_segment_start = kernel * (-1) ** torch.arange(-5, 6).abs()[:, None]
+    assert float(gb.blur(x, stft, from_segment_start)[8000]) == pytest.approx(2.2233e-4, rel=1e-3)
 
 
 def test_only_twisted_convolution_shifts_a_signal_in_time_and_frequency():

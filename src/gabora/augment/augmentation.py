@@ -213,8 +213,8 @@ def span(name: str, value: Range, *, least: float = -math.inf) -> tuple[float, f
     """The two ends of a `Range`. Refuses any that are not finite, in order, and at least `least`."""
     ends = torch.as_tensor(value, dtype=torch.float64).flatten().tolist()
     if len(ends) not in (1, 2) or not all(map(math.isfinite, ends)) or not least <= ends[0] <= ends[-1]:
-        bound = f", and at least {least:g}" if math.isfinite(least) else ""
-        raise ValueError(f"{name}={value} is not a number or a pair (low, high). They must be finite{bound}.")
+        bound = f", from {least:g} up" if math.isfinite(least) else ""
+        raise ValueError(f"{name}={value} must be a finite number, or a pair (low, high) in that order{bound}.")
     return ends[0], ends[-1]
 
 

@@ -62,8 +62,9 @@ def gaussian_kernel(size: tuple[int, int], width: tuple[Tensor | float, Tensor |
         size: The number of frequency offsets and of time offsets.
         width: The standard deviation in bins and in columns. Tensors give a kernel for each entry, and can be learned.
     """
-    rows, columns = (gaussian_taps(count, working(each)) for count, each in zip(size, width, strict=True))
-    return rows[..., :, None].to(columns.device) * columns[..., None, :]
+    rows, columns = (gaussian_taps(n, working(torch.as_tensor(each))) for n, each in zip(size, width, strict=True))
+    device = columns.device if rows.is_cpu else rows.device
+    return rows[..., :, None].to(device) * columns[..., None, :].to(device)
 
 
 def gaussian_taps(size: int, width: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ class Blur(ItemWise):
         self,
         sample_rate: float,
         *,
-        time_width: Range = (0.002, 0.012),
+        time_width: Range = (0.004, 0.008),
         frequency_width: Range = (0.0, 30.0),
         n_fft: int | None = None,
         hop_length: int | None = None,

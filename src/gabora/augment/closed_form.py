@@ -80,19 +80,25 @@ class _Grid:
         left = (self.origin - self.n_fft // 2) % self.hop
         return torch.constant_pad_nd(values, (left, -(left + self.n_fft) % self.hop)).unflatten(-1, (-1, self.hop))
 
-    def spans(self, total: int, depth: int, size: int) -> Iterator[tuple[range, bool]]:
-        """Runs of at most `size` of the `total` rows, and whether each is interior. Segments touch `depth` rows."""
+    @property
+    def depth(self) -> int:
+        """How many rows a segment touches."""
+        return self.lead - (self.n_fft // 2 - self.n_fft - self.origin) // self.hop
+
+    def spans(self, total: int, values_each: int, like: Tensor) -> Iterator[tuple[range, bool]]:
+        """Blocks of the `total` rows, and whether each is interior."""
         head, tail = 0, total
         if self.count is not None:
-            head = min(total, depth - 1 - self.lead + self.reach)
+            head = min(total, self.depth - 1 - self.lead + self.reach)
             tail = max(head, min(total, self.count - self.lead - self.reach))
         for start, stop, interior in ((0, head, False), (head, tail, True), (tail, total, False)):
+            size = block_size(max(values_each, 0 if interior else (2 * self.reach + 1) * self.depth), like)
             yield from ((range(first, min(first + size, stop)), interior) for first in range(start, stop, size))
 
-    def pairs(self, span: range, depth: int, device: torch.device) -> Tensor:
+    def pairs(self, span: range, device: torch.device) -> Tensor:
         """`(tap, row, depth)`: whether the segment that has each row at that depth exists, and its source for a tap."""
         own = torch.arange(span.start + self.lead, span.stop + self.lead, device=device)[:, None]
-        own = own - torch.arange(depth, device=device)
+        own = own - torch.arange(self.depth, device=device)
         sources = own + torch.arange(self.reach, -self.reach - 1, -1, device=device)[:, None, None]
         exists = (sources >= 0) & (sources < cast(int, self.count))
         return exists & exists[self.reach]
@@ -111,14 +117,14 @@ def _filter(x: Tensor, window: Tensor, kernel: Tensor, phase: Phase, grid: _Grid
     else:
         weights = energy * waves.roll(n_fft // 2, -1) if phase == "local" else energy[None]
     weights, energy = grid.rows(weights), grid.rows(energy)
-    total, depth = -(-length // hop), len(energy)
+    total = -(-length // hop)
     padded = torch.constant_pad_nd(x, (margin, margin + total * hop - length))
 
     def block(span: range, interior: bool) -> Tensor:
         if interior:
             gains, coverage = weights.sum(-2, keepdim=True), energy.sum(0)
         else:
-            pairs = grid.pairs(span, depth, x.device).to(energy.dtype)
+            pairs = grid.pairs(span, x.device).to(energy.dtype)
             gains, coverage = pairs.to(weights.dtype) @ weights, pairs[reach] @ energy
         if normalise:
             gains = gains / coverage.masked_fill(coverage == 0, 1)  # no window need reach the last row's padding
@@ -133,8 +139,8 @@ def _filter(x: Tensor, window: Tensor, kernel: Tensor, phase: Phase, grid: _Grid
             gains = gains * turning
         return convolve_varying(part.unflatten(-1, (-1, hop)), gains.unsqueeze(-3)).flatten(-2)
 
-    size = block_size(hop * max(2 * x.numel() // length, waves.numel() // n_fft), x)
-    return join((block(*span) for span in grid.spans(total, depth, size)), total * hop, -1)[..., :length]
+    spans = grid.spans(total, hop * max(2 * x.numel() // length, waves.numel() // n_fft), x)
+    return join((block(*span) for span in spans), total * hop, -1)[..., :length]
 
 
 def _waves(kernel: Tensor, n_fft: int, x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def deep_filter(c: Tensor, kernels: Tensor, *, causal: bool = False) -> Tensor:
     height, width = shape[-4:-2]
     if not height % 2 or not width or not (causal or width % 2):
         raise ValueError(
-            f"A kernel of {height} × {width} offsets has no middle. Use odd sizes; only causal time offsets may be even."
+            f"A kernel of {height} × {width} offsets has no middle. Use odd sizes, except in time if causal."
         )
     past = width - 1 if causal else width // 2
     padded = torch.constant_pad_nd(c, (past, width - 1 - past, height // 2, height // 2))

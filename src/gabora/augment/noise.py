@@ -37,14 +37,13 @@ class Noise(ItemWise):
         noise, draws = (_white(x, batch.generator), {}) if self.sounds is None else _stretches(batch, self.sounds)
         noise = batch.trim(noise)
         gain = gain_to(noise, x) * batch.per_item(10 ** (snr / -20))
-        return (noise * gain).add_(x), {"snr": snr} | draws
+        return x.addcmul(noise, gain), {"snr": snr} | draws
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
         return {"snr": self.snr, "recordings": None if self.sounds is None else self.sounds.tolist(), "p": self.p}
 
 
-@torch.compiler.disable
 def _white(like: Tensor, generator: torch.Generator | None) -> Tensor:
     """Gaussian noise of no particular level."""
     seed = int(torch.randint(2**62, (), generator=generator))
@@ -62,11 +61,5 @@ def _stretches(batch: Batch, sounds: Sounds) -> tuple[Tensor, Draws]:
     numbers = batch.below(len(sounds))
     sizes, needed = sounds.sizes[numbers], batch.sizes.clamp_min(1)
     starts = batch.below(torch.where(sizes >= needed, sizes - needed + 1, sizes))
-    pieces = []
-    for number, start in zip(numbers.tolist(), starts.tolist(), strict=True):
-        sound = sounds[number]
-        pieces.append(sound[start : start + length])
-        loops, rest = divmod(length - len(pieces[-1]), len(sound))
-        pieces += [sound.repeat(loops), sound[:rest]] if loops or rest else []
-    noise = torch.cat(pieces).to(x.device, x.dtype).view(len(x), *[1] * (x.ndim - 2), length)
+    noise = sounds.stretches(numbers, starts, length).to(x.device, x.dtype).view(len(x), *[1] * (x.ndim - 2), length)
     return noise.expand_as(x), {"recording": numbers, "start": starts}

@@ -30,14 +30,26 @@ class Sounds(nn.Module):
             if sound.ndim != 1 or sound.is_complex() or not sound.isfinite().all() or not sound.any():
                 raise ValueError(f"Sound {number} of {name} must be real samples (time,), finite and not all zero.")
         self.sizes = torch.tensor([len(sound) for sound in sounds])
-        self._stops = self.sizes.cumsum(0).tolist()
+        self._starts = self.sizes.cumsum(0) - self.sizes
         self.register_buffer("samples", torch.cat(sounds), persistent=False)
 
     def __len__(self) -> int:
-        return len(self._stops)
+        return len(self.sizes)
 
     def __getitem__(self, number: int) -> Tensor:
-        return self.samples[self._stops[number - 1] if number else 0 : self._stops[number]]
+        return self.samples.narrow(0, int(self._starts[number]), int(self.sizes[number]))
+
+    def stretches(self, numbers: Tensor, starts: Tensor, length: int) -> Tensor:
+        """`(item, length)`: each of those sounds from its start, looped if it ends too soon."""
+        if (starts + length <= self.sizes[numbers]).all():
+            first = (self._starts[numbers] + starts).to(self.samples.device, non_blocking=True)
+            return self.samples.unfold(0, length, 1).index_select(0, first)
+        pieces = []
+        for sound, start in zip(map(self.__getitem__, numbers.tolist()), starts.tolist(), strict=True):
+            pieces.append(sound[start : start + length])
+            loops, rest = divmod(length - len(pieces[-1]), len(sound))
+            pieces += [sound.repeat(loops), sound[:rest]]
+        return torch.cat(pieces).view(-1, length)
 
     def tolist(self) -> list[Tensor]:
         """Every sound."""

@@ -61,6 +61,8 @@ def convolve_varying(table: Tensor, kernels: Tensor) -> Tensor:
 
 
 def _by_tap(values: Tensor) -> list[Tensor]:
+    if values.shape[-3] == 1:  # the same views, in fewer calls
+        return list(values.squeeze(-3).unbind(-3))
     return [tap for row in values.unbind(-4) for tap in row.unbind(-3)]
 
 
