@@ -75,7 +75,9 @@ class Target:
         if not 0 < len(self.orders) <= MAX_ORDERS or not all(0 < order < math.inf for order in self.orders):
             raise ValueError(f"orders={self.orders} must be 1 to {MAX_ORDERS} positive numbers, such as 1, 2, 3.")
         if self.win_length is not None and not 2 * _SHORTEST <= self.win_length <= _LONGEST_SAMPLES:
-            raise ValueError(f"win_length={self.win_length:g} is not from {2 * _SHORTEST} to {_LONGEST_SAMPLES} samples.")
+            raise ValueError(
+                f"win_length={self.win_length:g} is not from {2 * _SHORTEST} to {_LONGEST_SAMPLES} samples."
+            )
         object.__setattr__(self, "orders", tuple(sorted(set(self.orders))))
 
     @property

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+BAND = "--f-min", 50, "--f-max", 400
+
+
+@pytest.fixture
+def run_up(tmp_path):
+    """Noise, and in channel 1 a sweep of 100 + 20 t hertz."""
+    t = np.arange(12000) / 4000
+    channels = [np.random.default_rng(0).uniform(-0.5, 0.5, len(t)), 0.5 * np.sin(2 * np.pi * (100 + 10 * t) * t)]
+    soundfile.write(tmp_path / "$run_$.wav", np.transpose(channels), 4000)
+    return tmp_path / "$run_$.wav"
+
+
+def test_the_table_holds_the_speed_at_the_times_of_the_file(gabora, run_up, tmp_path):
+    options = "--channel", 1, "--start", 1, "--per-turn", 2, "--json"
+    outcome = gabora("track", run_up, *BAND, *options, "-o", tmp_path / "out")
+    summary = json.loads(outcome.out)
+    table = np.genfromtxt(tmp_path / "out" / "$run_$.csv", delimiter=",", names=True)
+    assert outcome.status == 0
+    assert table.dtype.names == ("time_s", "frequency_hz", "confidence", "rpm")
+    assert table["time_s"][0] == 1
+    np.testing.assert_allclose(table["frequency_hz"], 100 + 20 * table["time_s"], rtol=5e-3)
+    np.testing.assert_allclose(table["rpm"], 30 * table["frequency_hz"], rtol=1e-6)
+    np.testing.assert_allclose(summary["rpm_range"], [3600, 4800], rtol=5e-3)
+    assert (tmp_path / "out" / "$run_$.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_noise_is_called_noise_and_a_missing_file_stops_no_other(gabora, run_up, tmp_path):
+    outcome = gabora("track", tmp_path / "absent.wav", run_up, *BAND, "-o", tmp_path / "out")
+    assert outcome.status == 1
+    assert "absent.wav" in outcome.err
+    assert "No line stands out" in outcome.out
+
+
+def test_an_input_table_is_not_overwritten(gabora, tmp_path):
+    t, path = np.arange(200) / 4000, tmp_path / "shaft.csv"
+    np.savetxt(path, np.transpose([t, np.sin(2 * np.pi * 300 * t)]), "%.6f", ",", header="time,g", comments="")
+    before = path.read_bytes()
+    assert gabora("track", path, *BAND, "-o", tmp_path).status == 0
+    assert path.read_bytes() == before
+    assert (tmp_path / "shaft-2.csv").exists()
+
+
+@pytest.mark.parametrize("options", [("--orders", "1,x"), ("--orders", "0"), ("--f-min", 900), ("--per-turn", 0)])
+def test_bad_usage_writes_nothing(gabora, run_up, tmp_path, options):
+    outcome = gabora("track", run_up, *BAND, *options, "-o", tmp_path / "out")
+    assert outcome.status == 2
+    assert outcome.err.count("\n") == 1
+    assert not (tmp_path / "out").exists()
