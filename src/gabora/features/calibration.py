@@ -10,17 +10,19 @@ from gabora.dsp.interpolation import interpolate
 from gabora.dsp.windows import segment_offsets
 from gabora.frames.stft import STFT
 
-_PEAK_POWER = 0.23  # raised to this, the top of a window's main lobe is very nearly a parabola
+# Raised to this power, the top of a window's main lobe is very nearly a parabola.
+_PEAK_POWERS: dict[object, float] = {"hann": 0.23, "blackman": 0.13, "gaussian": 0.03}
 _SUMS_PER_OCTAVE = 32
 
 
 def amplitude(stft: STFT, x: Tensor) -> Tensor:
     """The spectrogram `(..., frequency, time)` in which a sine of amplitude A peaks at A, even between two bins."""
     table = stft.magnitude(x) / _window_sums(stft, x, 1)
-    below, middle, above = table.clamp_min(torch.finfo(table.dtype).tiny).pow(_PEAK_POWER).unfold(-2, 3, 1).unbind(-1)
+    exponent = _PEAK_POWERS.get(stft.window.shape, 0.2)
+    below, middle, above = table.clamp_min(torch.finfo(table.dtype).tiny).pow(exponent).unfold(-2, 3, 1).unbind(-1)
     bend = (2 * middle - below - above).clamp_min(torch.finfo(table.dtype).eps * middle)
     lift = (above - below).square() / (8 * bend) * (middle >= torch.maximum(below, above))
-    correction = torch.nn.functional.pad((1 + lift / middle).pow(1 / _PEAK_POWER), (0, 0, 1, 1), value=1)
+    correction = torch.nn.functional.pad((1 + lift / middle).pow(1 / exponent), (0, 0, 1, 1), value=1)
     return _one_sided(stft, table * correction)
 
 

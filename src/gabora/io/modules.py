@@ -3,7 +3,7 @@
 A module can be saved if it is public and has an `arguments()` method, which gives what its constructor needs. The file
 holds its `state_dict` and, under the metadata key `gabora`, JSON: `{"format": 1, "module": MODULE}`. MODULE is
 `{"class": name, "arguments": {name: VALUE}}`. VALUE is plain JSON, a list of VALUEs, a MODULE, `{"tensor": key}`,
-`{"dict": {name: VALUE}}`, or `{"supplied": name}` for a function or network of the user's own.
+`{"transposed": key}`, `{"dict": {name: VALUE}}`, or `{"supplied": name}` for a function or network of the user's own.
 """
 
 import json
@@ -74,6 +74,11 @@ def _public_name(value: object) -> str | None:
 
 def _describe(value: Any, argument: str, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
+        for key, stored in tensors.items():  # what the state already holds is not stored twice
+            if stored.is_set_to(value):
+                return {"tensor": key}
+            if stored.ndim == 2 and stored.T.is_set_to(value):
+                return {"transposed": key}
         key = f"{_ARGUMENT}{len(tensors)}"
         tensors[key] = value
         return {"tensor": key}
@@ -93,7 +98,9 @@ def _build(value: Any, tensors: dict[str, Tensor], supplied: dict[str, Any]) -> 
         case list():
             return [_build(item, tensors, supplied) for item in value]
         case {"tensor": key}:
-            return tensors[key]
+            return tensors[key].clone()
+        case {"transposed": key}:
+            return tensors[key].T.clone()
         case {"dict": items}:
             return {key: _build(item, tensors, supplied) for key, item in items.items()}
         case {"supplied": name}:

@@ -46,7 +46,11 @@ def tuning_figure(
     """
     panels = [panel.shrunk(peaks=not density) for panel in pictures.values()]
     magnitudes = [panel.table.sqrt() if density else panel.table for panel in panels]
-    peak = max(float(table.max()) for table in magnitudes)
+    clear = 2 / float(windows.table[0].median())  # the lobe of a constant offset ends here, and sets no colours
+    peak = max(
+        float(table[panel.frequencies >= min(clear, panel.frequencies[-1] / 2)].max())
+        for table, panel in zip(magnitudes, panels, strict=True)
+    )
     levels = [decibels(table, peak) for table in magnitudes]
     # The colours reach a little under the background, so that it shows without hiding what lies above it.
     depth = min(max(10 * math.ceil(1 - float(levels[0].quantile(0.25)) / 10), 40), 80)
@@ -73,7 +77,7 @@ def tuning_figure(
     )
 
     frequencies = panels[0].frequencies
-    visible = frequencies[(levels[0].amax(1) > 3 - depth) | (frequencies == frequencies[0])]
+    visible = frequencies[(levels[0].amax(1) > 10 - depth) | (frequencies == frequencies[0])]
     highest = min(windows.frequencies[-1], torch.lerp(visible[-1], frequencies[-1], 0.05))  # omit an empty top
     bottom.set(xlim=windows.times[[0, -1]].tolist(), ylim=(float(windows.frequencies[0]), float(highest)))
     figure.suptitle(title, parse_math=False)

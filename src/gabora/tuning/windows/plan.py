@@ -23,7 +23,7 @@ _AMPLE_BINS = 2**22
 _FEWEST_BINS = 2**17
 _MOST_OCTAVES = 7
 _EXCERPTS = 8
-_FLOOR = 1e-6  # of the mean power: below any picture's range of colours
+_LEAST_FLOOR = 1e-6  # of the mean power: below any picture's range of colours
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def survey(
     length = min(source.length, FULL_DETAIL)
     lengths = _candidates(length, n_fft, hop)
     excerpts = _excerpts(source)
-    floor = _FLOOR * max(float(torch.cat(excerpts).var()), 1e-12)
+    floor = _floor(torch.cat(excerpts), lengths[len(lengths) // 2], band)
     spread = torch.zeros(len(lengths), dtype=torch.float64)
     longer, shorter = torch.zeros(2, len(lengths) - 1)
 
@@ -177,6 +177,13 @@ def _excerpts(source: Source) -> list[Tensor]:
     loudness = torch.tensor([float(source.read(start, start + size).var()) for start in starts.tolist()])
     parts = zip(starts.tensor_split(_EXCERPTS), loudness.tensor_split(_EXCERPTS), strict=True)
     return [source.read(start, start + size) for start in (int(at[loud.argmax()]) for at, loud in parts)]
+
+
+def _floor(samples: Tensor, length: float, band: tuple[float, float]) -> float:
+    """A power somewhat under the background. Holes in that, as lossy codecs leave, should not choose the window."""
+    (rung,) = analyse(samples, [length])
+    median = float(rung.power[::4, rows_within(band, 2 * rung.size)][:, ::2].median())
+    return max(0.15 * median, _LEAST_FLOOR * float(samples.var()), 1e-18)
 
 
 def _least(values: Tensor, preferred: float, tie: float) -> float:
