@@ -1,0 +1,74 @@
+"""`gabora predict`."""
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from gabora.cli._console import Summary, attempt, report, usage
+from gabora.cli._options import Channel, Device, Duration, Json, SampleRate, Start, Variable, positive
+
+if TYPE_CHECKING:
+    from gabora.dsp.source import Progress
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(exists=True, help="The folder or the model that gabora compare wrote.")],
+    inputs: Annotated[list[Path], typer.Argument(help="Recordings of any length.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", file_okay=False, help="A folder for a table of each input, in place of stdout."),
+    ] = None,
+    kind: Annotated[Literal["csv", "raven"], typer.Option("--format", help="raven is a selection table.")] = "csv",
+    hop: Annotated[
+        float | None, typer.Option(callback=positive, help="Seconds between clips; half a clip by default.")
+    ] = None,
+    min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out clips that score less.")] = 0.0,
+    merge: Annotated[bool, typer.Option("--merge", help="Join neighbours that have one label.")] = False,
+    sample_rate: SampleRate = None,
+    channel: Channel = None,
+    variable: Variable = None,
+    start: Start = 0.0,
+    duration: Duration = None,
+    as_json: Json = False,
+    device: Device = "cpu",
+) -> None:
+    """Slide a classifier along recordings, and give the start, end, label and score of each clip.
+
+    Recordings are resampled to the classifier's rate, and their channels are mixed.
+    """
+    from gabora.io.atomic import atomic
+    from gabora.io.detections import SUFFIXES, DetectionWriter
+    from gabora.jobs.inputs import Selection
+    from gabora.jobs.outputs import output_stems, with_ending
+    from gabora.jobs.predict import detect, load_classifier, merged
+
+    with usage():
+        classifier = load_classifier(model).to(device)
+    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
+    stems = output_stems(inputs, output, [SUFFIXES[kind]]) if output else [None] * len(inputs)
+    table = partial(DetectionWriter, kind=kind, f_max=classifier.sample_rate / 2)
+    printed = None if output or as_json else table(sys.stdout)
+
+    def job(path: Path, stem: Path | None, progress: "Progress") -> Summary:
+        stream = selection.open(path)
+        found = [row for row in detect(classifier, stream, hop=hop, progress=progress) if row["score"] >= min_score]
+        found = merged(found) if merge else found
+        summary = {"input": str(path), "predictions": found, "note": stream.note}
+        if printed is not None:
+            printed.write(str(path), found)
+        if stem is None:
+            return summary
+        with atomic(target := with_ending(stem, SUFFIXES[kind])) as draft, draft.open("w", encoding="utf-8") as file:
+            table(file).write(str(path), found)
+        return summary | {"output": str(target)}
+
+    summaries = (attempt(path, partial(job, path, stem)) for path, stem in zip(inputs, stems, strict=True))
+    report((s for s in summaries if printed is None or "error" in s), _as_text, as_json=as_json)
+
+
+def _as_text(summary: Mapping[str, Any]) -> str:
+    return f"{summary['output']}: {len(summary['predictions'])} rows"

@@ -1,0 +1,157 @@
+"""A comparison from files to report: resumable, and spread over processes or a cluster."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from gabora.dsp.source import Progress, no_progress
+from gabora.io.atomic import atomic
+from gabora.io.modules import save
+from gabora.io.outcomes import read_outcome, read_shared, write_outcome, write_shared
+from gabora.jobs.clips import Clips, read_clips
+from gabora.jobs.cluster import run_all
+from gabora.jobs.inputs import Selection
+from gabora.jobs.labelling import find_entries
+from gabora.learn.comparison import Comparison
+from gabora.learn.dataset import Labelling
+from gabora.learn.study import Study, Trial
+from gabora.plot.comparisons import accuracy_figure, filters_figure, training_figure
+from gabora.plot.tuning import save_figure
+
+_KEPT = ".runs"
+
+
+def prepare(
+    source: Path,
+    output: Path,
+    *,
+    pattern: str | None = None,
+    root: Path | None = None,
+    selection: Selection | None = None,
+    resample: float | None = None,
+    clip_duration: float | None = None,
+    on_problem: Callable[[Path, str], None],
+    progress: Progress = no_progress,
+) -> tuple[Clips, Labelling]:
+    """Read and split the clips of a folder or a table. `on_problem` is told each input that is left out, and why."""
+    if output.exists() and output.samefile(source):
+        raise ValueError(
+            f"Results in {source} would lie among its clips. Use another folder, such as {source / 'out'}."
+        )
+    entries, problems = find_entries(source, pattern=pattern, root=root, skip=output)
+    for problem in problems:
+        on_problem(*problem)
+    clips = read_clips(
+        entries, selection or Selection(), resample=resample, clip_duration=clip_duration, progress=progress
+    )
+    for problem in clips.problems:
+        on_problem(*problem)
+    labels = [entry.label for entry in clips.entries]
+    for label in sorted({entry.label for entry in entries}.difference(labels)):
+        on_problem(source, f"The class {label!r} is empty: none of its clips can be read.")
+    folds, groups = None, [entry.group or os.path.realpath(entry.path) for entry in clips.entries]
+    notes = list(clips.notes)
+    if entries[0].fold is not None:
+        folds = [entry.fold for entry in clips.entries]
+    if entries[0].group is None and folds:  # the folds decide, even where they divide a recording
+        groups = [f"{fold}/{group}" for fold, group in zip(folds, groups, strict=True)]
+    elif entries[0].group is None:
+        notes.append(
+            "No groups were given, so each file is its own. If one speaker or machine made several, accuracy on new "
+            "ones will be lower than this: name it with {group} in --pattern, or in a group column."
+        )
+    labelling = Labelling.of(clips.samples, labels, groups, folds)
+    labelling.notes[:0] = notes
+    return clips, labelling
+
+
+def run_study(
+    study: Study,
+    samples: Tensor,
+    output: Path,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """Run the trials of a study of built-in candidates, apart from those that `output` holds from an earlier run."""
+    job = _Job(study, output.absolute() / _KEPT / _fingerprint(study, samples))
+    trials = study.trials
+    if left := [trial for trial in trials if read_outcome(job.outcome(trial)) is None]:
+        write_shared(job.shared("clips"), samples)
+        needed = {trial.candidate.frontend for trial in left}
+        for name in (name for name in study.fixed if name in needed and not job.shared(name).exists()):
+            progress(f"computing {name}", 0)
+            write_shared(job.shared(name), study.pictures(name, samples))
+        done = len(trials) - len(left)
+        progress(f"{len(left)} runs to train" + f", {done} kept from before" * bool(done), done / len(trials))
+        with closing(run_all(job, left, workers=workers, scheduler=scheduler)) as finished:
+            for count, trial in enumerate(finished, done + 1):
+                progress(f"{count} of {len(trials)} done ({', '.join(trial.candidate)})", count / len(trials))
+    for folder in job.folder.parent.glob("*/shared"):
+        shutil.rmtree(folder, ignore_errors=True)
+    outcomes = {trial: outcome for trial in trials if (outcome := read_outcome(job.outcome(trial)))}
+    if len(outcomes) < len(trials):
+        raise OSError(f"Some runs are missing from {job.folder}. Keep the output on a disk that all workers share.")
+    return Comparison.of(study, outcomes)
+
+
+def write_report(comparison: Comparison, output: Path) -> None:
+    """Write the results, their table and plots, the best classifier and its front-end."""
+    with (
+        atomic(output / "results.json") as results,
+        atomic(output / "table.txt") as table,
+        atomic(output / "accuracy.png") as accuracy,
+        atomic(output / "training.png") as training,
+        atomic(output / "filters.png") as filters,
+        atomic(output / "model.safetensors") as model,
+        atomic(output / "frontend.safetensors") as frontend,
+    ):
+        results.write_text(json.dumps(comparison.results, indent=1) + "\n")
+        table.write_text(f"{comparison}\n", encoding="utf-8", errors="backslashreplace")
+        save_figure(accuracy_figure(comparison), accuracy)
+        save_figure(training_figure(comparison), training)
+        save_figure(filters_figure(comparison), filters)
+        save(comparison.best, model)
+        save(comparison.best.frontend, frontend)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Runs one trial, in any process that sees `folder`."""
+
+    study: Study
+    folder: Path
+
+    def __call__(self, trial: Trial) -> Trial:
+        if not self.shared("clips").exists():
+            raise OSError(f"A worker cannot see {self.folder}. Keep the output on a disk that all workers share.")
+        name = trial.candidate.frontend
+        pictures = read_shared(self.shared(name)) if name in self.study.fixed else None
+        write_outcome(self.outcome(trial), self.study.run(trial, read_shared(self.shared("clips")), pictures))
+        return trial
+
+    def shared(self, name: str) -> Path:
+        return self.folder / "shared" / f"{name}.npy"
+
+    def outcome(self, trial: Trial) -> Path:
+        return self.folder / f"{'_'.join(trial.candidate)}_{trial.split}_{trial.seed}.safetensors"
+
+
+def _fingerprint(study: Study, samples: Tensor) -> str:
+    """Changes with anything that the outcome of a trial depends on, apart from the trial itself."""
+    labelling = study.labelling
+    splits = [[items.tolist() for items in split] for split in labelling.splits]
+    facts: list[Any] = [version("gabora"), study.sample_rate, study.length, study.epochs, study.per_class]
+    digest = hashlib.sha256(json.dumps([*facts, labelling.targets.tolist(), splits]).encode())
+    digest.update(samples.contiguous().numpy())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,89 @@
+"""Finding labelled clips: in a folder for each class, by a pattern in their names, or from a table."""
+
+import re
+from pathlib import Path
+
+from gabora.io.label_tables import Entry, read_label_table
+from gabora.io.recording import is_recording
+from gabora.jobs.folders import find_recordings
+
+Problem = tuple[Path, str]
+"""An input that was left out, and why."""
+
+_FIELDS = ("label", "group", "fold")
+_SPEECH_COMMANDS = "{group}_nohash_*"
+
+
+def find_entries(
+    source: Path, *, pattern: str | None = None, root: Path | None = None, skip: Path | None = None
+) -> tuple[list[Entry], list[Problem]]:
+    """The labelled clips in a folder or a table, and what had to be left out.
+
+    Args:
+        source: A folder, or a table of labels.
+        pattern: For a folder, such as `{label}_{group}_*`. Without `{label}`, a clip's class is its top folder.
+        root: For a table, the folder that its paths start from.
+        skip: A folder to ignore.
+    """
+    if not source.is_dir():
+        if pattern is not None:
+            raise ValueError("A pattern is for the names in a folder, and a table has columns instead. Leave it out.")
+        return read_label_table(source, root), []
+    if root is not None:
+        raise ValueError("A root is for the paths in a table. Give the table in place of the folder, or no root.")
+    found = [path for path in find_recordings(source, skip=skip) if not _set_aside(path.relative_to(source))]
+    audio = [path for path in found if is_recording(path, audio_only=True)]
+    if not (paths := audio if 2 * len(audio) >= len(found) else found):  # text beside audio is notes, not signals
+        raise ValueError(f"{source} holds no recordings.")
+    if pattern is None and all("_nohash_" in path.name for path in paths):
+        pattern = _SPEECH_COMMANDS
+    matcher = compile_pattern(pattern or "*")
+    by_folder = "label" not in matcher.groupindex
+    if by_folder and all(path.parent == source for path in paths):
+        raise ValueError(
+            f"{source} has no folder for each class. Say where the label is in names such as {paths[0].name}, as in "
+            "--pattern '{label}_{group}_*', or give a CSV file with path and label columns."
+        )
+    entries, problems = [], []
+    for path in paths:
+        relative = path.relative_to(source)
+        match = matcher.search(relative.with_suffix("").as_posix()) or matcher.search(relative.as_posix())
+        fields = {} if match is None else match.groupdict()
+        if match is None or None in fields.values():
+            problems.append((path, f"Its name does not fit the pattern {pattern}."))
+        elif by_folder and len(relative.parts) == 1:
+            problems.append((path, "It lies in no class's folder."))
+        else:
+            entries.append(Entry(path, fields.get("label", relative.parts[0]), fields.get("group"), fields.get("fold")))
+    if not entries:
+        raise ValueError(f"No name fits the pattern {pattern}. The first is {paths[0].relative_to(source)}.")
+    return entries, problems + (_empty_classes(source, entries, skip) if by_folder else [])
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """A pattern with `{label}`, `{group}`, `{fold}` and `*`, or a regular expression with such named groups."""
+    expression = pattern
+    if "(?P<" not in pattern:
+        pieces = re.split(r"(\{\w*\}|\*)", pattern)
+        pieces[::2] = map(re.escape, pieces[::2])
+        pieces[1::2] = ("[^/]*?" if field == "*" else f"(?P<{field[1:-1]}>[^/]+?)" for field in pieces[1::2])
+        expression = f"(?:^|/){''.join(pieces)}$"
+    try:
+        matcher = re.compile(expression)
+    except re.error as error:
+        raise ValueError(f"The pattern {pattern} is not valid. Write one such as {{label}}_{{group}}_*") from error
+    if unknown := [name for name in matcher.groupindex if name not in _FIELDS]:
+        raise ValueError(f"The pattern has a field {unknown[0]!r}. Use label, group or fold, and * for anything else.")
+    return matcher
+
+
+def _set_aside(relative: Path) -> bool:
+    """Whether a path is in a top folder such as `_background_noise_` or `__MACOSX`."""
+    return len(relative.parts) > 1 and relative.parts[0].startswith("_")
+
+
+def _empty_classes(source: Path, entries: list[Entry], skip: Path | None) -> list[Problem]:
+    used = {entry.label for entry in entries}
+    folders = [path for path in sorted(source.iterdir()) if path.is_dir() and not path.name.startswith((".", "_"))]
+    folders = [path for path in folders if not (skip and skip.resolve().is_relative_to(path.resolve()))]
+    return [(path, "The class is empty.") for path in folders if path.name not in used]

@@ -1,0 +1,74 @@
+"""Sliding a classifier along a recording of any length."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gabora.dsp.source import Progress, no_progress
+from gabora.io.modules import load
+from gabora.io.recording import Stream
+from gabora.jobs.clips import mono_blocks
+from gabora.learn.classifier import Classifier
+from gabora.learn.dataset import fitted
+from gabora.learn.training import BATCH
+
+Detection = dict[str, Any]
+"""A `start` and an `end` in seconds, a `label`, and a `score` from 0 to 1."""
+
+MODEL = "model.safetensors"
+
+
+def load_classifier(path: Path) -> Classifier:
+    """The classifier in a file, or in the output folder of a comparison, in eval mode."""
+    model = load(path / MODEL if path.is_dir() else path)
+    if not isinstance(model, Classifier):
+        raise ValueError(f"{path} holds no classifier. Give the {MODEL} that gabora compare wrote.")
+    return model.eval()
+
+
+@torch.no_grad()
+def detect(
+    model: Classifier, stream: Stream, *, hop: float | None = None, progress: Progress = no_progress
+) -> Iterator[Detection]:
+    """The likeliest class of clips `hop` seconds apart, by default half a clip. Silent ones are left out.
+
+    The last clip ends with the recording, and a recording shorter than a clip is padded as in training.
+    """
+    rate, device = model.sample_rate, next(model.parameters()).device
+    origin, duration = stream.offset / stream.sample_rate, stream.length / stream.sample_rate
+    step = model.length // 2 if hop is None else max(1, round(min(hop, duration + 1) * rate))
+    for starts, clips in _clips(mono_blocks(stream, rate), model.length, step):
+        progress("predicting", starts[0] / rate / duration)
+        scores, classes = model(clips.to(device)).softmax(-1).max(-1)
+        for start, heard, score, number in zip(starts, clips.any(1), scores.tolist(), classes.tolist(), strict=True):
+            if heard:
+                times = {"start": origin + start / rate, "end": origin + min((start + model.length) / rate, duration)}
+                yield times | {"label": model.classes[number], "score": score}
+
+
+def merged(detections: Iterable[Detection]) -> list[Detection]:
+    """Neighbours that touch and have one label, joined, with their highest score."""
+    runs: list[Detection] = []
+    for found in detections:
+        if runs and runs[-1]["label"] == found["label"] and found["start"] <= runs[-1]["end"]:
+            runs[-1] |= {"end": found["end"], "score": max(runs[-1]["score"], found["score"])}
+        else:
+            runs.append(dict(found))
+    return runs
+
+
+def _clips(blocks: Iterable[Tensor], length: int, step: int) -> Iterator[tuple[range, Tensor]]:
+    """Batches of clips with their first samples. Only a block and a clip are held at a time."""
+    held, total, start = torch.empty(0, dtype=torch.float64), 0, 0
+    for block in blocks:
+        held, total = torch.cat([held[-length:], block]), total + len(block)
+        while starts := range(start, total - length + 1, step)[:BATCH]:
+            yield starts, held[start - (total - len(held)) :].unfold(0, length, step)[: len(starts)]
+            start = starts[-1] + step
+    if total < length:
+        yield range(1), fitted(held, length)[None]
+    elif start - step + length < total and step <= length:
+        yield range(total - length, total - length + 1), held[None, -length:]

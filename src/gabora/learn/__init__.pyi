@@ -1,0 +1,11 @@
+from .classifier import Classifier as Classifier
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .frontends import frontend as frontend
+from .networks import LinearProbe as LinearProbe
+from .networks import SmallCNN as SmallCNN
+from .networks import VisionTransformer as VisionTransformer
+from .networks import VoiceNet as VoiceNet
+from .pictures import Envelopes as Envelopes
+from .pictures import ScatteringImage as ScatteringImage
+from .statistics import validation_bound as validation_bound

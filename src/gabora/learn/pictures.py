@@ -1,0 +1,98 @@
+"""Transforms as the pictures that a network takes."""
+
+import math
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool1d
+
+from gabora.dsp.fourier import power
+from gabora.features.compression import Log
+from gabora.features.scattering import GaborScattering
+from gabora.features.spectrogram import Picture
+from gabora.frames.filterbank import Filterbank
+from gabora.frames.nsgt import NSGT
+from gabora.tuning.stability import tightness
+
+
+class Envelopes(Picture):
+    """The power in each band of a frame, averaged over time: from `(..., time)` to `(..., band, time)`.
+
+    Args:
+        bank: A `Filterbank`, or an `NSGT` or `ConstantQ` with one hop, of which the rows in `bins` are kept.
+        pool: How many of its columns make one.
+        keep_tight: The weight of a filterbank's `gabora.losses.tightness` in `penalty`.
+        compression: A module to apply last, such as `Log()`.
+
+    Example:
+        >>> import torch
+        >>> Envelopes(Filterbank.random(40, 128, stride=8), pool=10)(torch.randn(3, 8000)).shape
+        torch.Size([3, 40, 100])
+    """
+
+    power = 2.0
+
+    def __init__(
+        self, bank: Filterbank | NSGT, pool: int, *, keep_tight: float = 0.0, compression: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        if pool < 1 or pool % 1:
+            raise ValueError(f"pool={pool} is not a positive whole number of columns.")
+        if not 0 <= keep_tight < math.inf or (keep_tight and not isinstance(bank, Filterbank)):
+            raise ValueError(f"keep_tight={keep_tight} must be zero, or for a Filterbank a positive weight.")
+        self.bank, self.pool, self.keep_tight, self.compression = bank, int(pool), keep_tight, compression
+        self._rows = bank.bins if isinstance(bank, NSGT) else slice(None)
+
+    @property
+    def sample_rate(self) -> float | None:
+        """In hertz."""
+        return self.bank.sample_rate
+
+    @property
+    def frequencies(self) -> Tensor:
+        """The frequency of each row in hertz."""
+        return self.bank.frequencies[self._rows]
+
+    def times(self, length: int) -> Tensor:
+        """The centre of each column in seconds, for a signal of `length` samples."""
+        return self._pooled(self.bank.times(length), length)
+
+    def uncompressed(self, x: Tensor) -> Tensor:
+        """`forward` without the compression."""
+        return self._pooled(power(self.bank(x)[..., self._rows, :]), x.shape[-1])
+
+    def penalty(self) -> Tensor | float:
+        """What to add to the training loss."""
+        return self.keep_tight * tightness(self.bank) if self.keep_tight and isinstance(self.bank, Filterbank) else 0.0
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that rebuild this module."""
+        return {name: getattr(self, name) for name in ("bank", "pool", "keep_tight", "compression")}
+
+    def _pooled(self, values: Tensor, length: int) -> Tensor:
+        if isinstance(self.bank, NSGT):  # its further columns lie past the end of the signal
+            values = values[..., : length // self.bank.hop_length + 1]
+        rows = values.reshape(-1, 1, values.shape[-1])
+        return avg_pool1d(rows, min(self.pool, rows.shape[-1]), ceil_mode=True).view(*values.shape[:-1], -1)
+
+
+class ScatteringImage(nn.Module):
+    """The logarithm of the power in `GaborScattering.image`: `(..., channel, frequency, time)`.
+
+    Args:
+        scattering: The transform.
+        floor: As a share of each item's peak.
+    """
+
+    def __init__(self, scattering: GaborScattering, *, floor: float = 1e-6) -> None:
+        super().__init__()
+        self.scattering, self.log = scattering, Log(floor)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Transform `(..., time)`. All channels share one floor."""
+        image = self.scattering.image(x)
+        return self.log(image.square().flatten(-3, -2)).view(image.shape)
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that rebuild this module."""
+        return {"scattering": self.scattering, "floor": self.log.floor}

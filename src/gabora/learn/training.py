@@ -1,0 +1,182 @@
+"""Training one classifier, and keeping the epoch that does best on validation data."""
+
+import copy
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from gabora.augment import Augmentation
+from gabora.dsp.source import Progress, no_progress
+from gabora.frames.filterbank import Filterbank
+from gabora.frames.settings import Setting
+from gabora.frames.stft import STFT
+from gabora.learn.classifier import Classifier, pictures_of
+from gabora.learn.pictures import Envelopes
+
+BATCH = 32
+
+_NETWORK_RATE = 4e-3
+_FILTER_RATE = 1e-3
+_SETTING_RATE = 1e-2
+_WINDOW_RATE = 5e-2
+_WARM_UP = 0.1
+_JITTER = 1.0  # the furthest that a learned window is tried from its value, on the logarithmic scale
+_JITTER_ENDS = 0.7  # as a share of the training
+
+Epoch = dict[str, float]
+"""What was measured after an epoch."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Clips `(item, time)` and their class numbers, with their pictures if the front-end is fixed."""
+
+    clips: Tensor
+    targets: Tensor
+    pictures: Tensor | None = None
+
+
+def train(
+    model: Classifier,
+    examples: Examples,
+    training: Tensor,
+    validation: Tensor,
+    *,
+    epochs: int,
+    augment: Sequence[Augmentation] = (),
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> tuple[list[Epoch], int]:
+    """Train `model` where it lies, on the items `training`, and leave it as it was after its best epoch.
+
+    Returns:
+        The measurements at the start and after each epoch, and which epoch was kept.
+    """
+    order, draws = (torch.Generator().manual_seed(2 * seed + n) for n in range(2))  # augmenting leaves the order alone
+    batches = max(math.ceil(len(training) / BATCH), min(8, len(training) // 4))
+    optimiser = torch.optim.AdamW(_parameter_groups(model), weight_decay=0.0, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, epochs * batches))
+    history, best, kept, state = [_settings(model)], (-math.inf, -math.inf), 0, {}
+    for epoch in range(1, epochs + 1):
+        started, losses = time.perf_counter(), []
+        model.train()
+        for items in training[torch.randperm(len(training), generator=order)].tensor_split(batches):
+            _average_early_batches(model, schedule.last_epoch)
+            optimiser.zero_grad()
+            with _jittered_windows(model, schedule.last_epoch / (epochs * batches), draws):
+                loss = _loss(model, examples, items, augment, draws)
+                (loss + sum(part.penalty() for part in _parts(model, Envelopes))).backward()
+            optimiser.step()
+            schedule.step()
+            losses.append(loss.detach())
+        logits, targets = logits_of(model, examples, validation), examples.targets[validation]
+        accuracy, error = float((logits.argmax(1) == targets).double().mean()), float(cross_entropy(logits, targets))
+        if not math.isfinite(error):
+            raise ValueError(f"Training diverged in epoch {epoch}: the loss is not finite.")
+        measured = {"loss": float(torch.stack(losses).mean()), "validation_loss": error, "validation": accuracy}
+        history.append(measured | {"seconds": time.perf_counter() - started} | _settings(model))
+        if (accuracy, -error) > best:
+            best, kept, state = (accuracy, -error), epoch, copy.deepcopy(model.state_dict())
+        progress("training", epoch / epochs)
+    model.load_state_dict(state)
+    return history, kept
+
+
+@torch.no_grad()
+def logits_of(model: Classifier, examples: Examples, items: Tensor) -> Tensor:
+    """The logits of those items in eval mode, on the CPU."""
+    model.eval()
+    return torch.cat([model.network(_pictures(model, examples, part)) for part in items.split(BATCH)]).cpu()
+
+
+def _device(model: Classifier) -> torch.device:
+    return next(model.parameters()).device
+
+
+def _pictures(model: Classifier, examples: Examples, items: Tensor) -> Tensor:
+    if examples.pictures is not None:
+        return examples.pictures[items].to(_device(model))
+    return pictures_of(model.frontend, examples.clips[items].to(_device(model)))
+
+
+def _loss(
+    model: Classifier, examples: Examples, items: Tensor, augment: Sequence[Augmentation], draws: torch.Generator
+) -> Tensor:
+    def through(steps: list[Augmentation], x: Tensor) -> Tensor:
+        nonlocal targets
+        for step in steps:
+            x, targets = step.train()(x, targets, generator=draws)
+        return x
+
+    targets = examples.targets[items].to(_device(model))
+    if on_clips := [step for step in augment if step.axes == 1]:
+        pictures = pictures_of(model.frontend, through(on_clips, examples.clips[items].to(targets.device)))
+    else:
+        pictures = _pictures(model, examples, items)
+    logits = model.network(through([step for step in augment if step.axes > 1], pictures))
+    return cross_entropy(logits, targets, label_smoothing=0.1)
+
+
+def _parameter_groups(model: Classifier) -> list[dict[str, Any]]:
+    """A window may have octaves to cross before the network settles on it, so it takes the longest steps."""
+    rates = dict.fromkeys(model.frontend.parameters(), _FILTER_RATE)
+    for setting in _parts(model, Setting):
+        rates |= dict.fromkeys(setting.parameters(), _SETTING_RATE)
+    for stft in _parts(model, STFT):
+        rates |= dict.fromkeys(stft.lengths.parameters(), _WINDOW_RATE)
+        rates |= dict.fromkeys(stft.lattice.parameters(), _FILTER_RATE)  # a step in the hop adds up along the clip
+    network = {"params": list(model.network.parameters()), "lr": _NETWORK_RATE, "weight_decay": 0.05}
+    return [network, *({"params": [weight], "lr": rate, "betas": (0.9, 0.95)} for weight, rate in rates.items())]
+
+
+def _rate(step: int, steps: int) -> float:
+    """A short rise, then half a cosine."""
+    return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+@contextmanager
+def _jittered_windows(model: Classifier, done: float, draws: torch.Generator) -> Iterator[None]:
+    """Try each learned window a random factor from its value, a factor that nears one as training goes on.
+
+    A network that sees one window fits itself to it, and then any change looks worse: descent stalls wherever it
+    happens to be. One that must cope with many leaves a gradient that points to the more informative ones.
+    """
+    reach = _JITTER * math.sqrt(max(0, 1 - done / _JITTER_ENDS))
+    changes = [change for stft in _parts(model, STFT) for change in stft.lengths.parameters()]
+    values = [change.detach().clone() for change in changes]
+    for change in changes:
+        change.data += reach * (2 * float(torch.rand((), generator=draws)) - 1)
+    yield
+    for change, value in zip(changes, values, strict=True):
+        change.data.copy_(value)
+
+
+def _average_early_batches(model: Classifier, step: int) -> None:
+    """Make batch norm forget its initial statistics at once, or a short run would be scored with them."""
+    if step < 10:
+        for part in model.modules():
+            if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d):
+                part.momentum = 1 / (step + 1)
+
+
+@torch.no_grad()
+def _settings(model: Classifier) -> Epoch:
+    """The state of what the front-end learns."""
+    found = {}
+    for stft in _parts(model, STFT):
+        for name in {"win_length", "hop_length"}.intersection(stft.learn):
+            found[name] = float(getattr(stft, name).mean())
+    for bank in _parts(model, Filterbank):
+        found["condition"] = min(float(bank.bounds().condition), 1e13)
+    return dict(sorted(found.items()))
+
+
+def _parts(model: Classifier, kind: type) -> Iterator[Any]:
+    return (part for part in model.frontend.modules() if isinstance(part, kind))
