@@ -7,6 +7,7 @@ import torch
 from matplotlib.figure import Figure
 
 import gabora as gb
+from gabora.features.deformations import frequency_modulation
 from gabora.plot.scattering import scattering_order
 from tests.reference.gabor import direct_scattering
 from tests.reference.stft import relative_error
@@ -100,6 +101,29 @@ def test_the_bound_for_frequency_modulation_holds(scattering, epsilon):
     x, y = tone(swell()), tone(swell(), cycles=cycles)
     bound = epsilon * swell().norm() * (1 + 1 / 2 + 1 / 3) / math.sqrt(2)
     assert (scattering(x) - scattering(y)).norm() <= (x - y).norm() <= bound < 3 * (x - y).norm()
+
+
+def test_frequency_modulation_is_bounded_by_the_envelopes_energy_not_its_peak():
+    t, epsilon = torch.linspace(-60, 60, 12001, dtype=torch.float64), 0.1
+    x = 0.99 * torch.exp(-(t**2) / 200 + 2j * math.pi * t) * (t[1] - t[0]).sqrt()
+    y = frequency_modulation(0.99 * math.asin(epsilon / 2) / math.pi)(x)
+    assert float((x - y).norm()) == pytest.approx(0.4126, abs=1e-4)
+    assert epsilon < (x - y).norm() <= epsilon * x.norm()
+
+
+def test_the_first_two_layers_follow_the_envelope_within_the_corrected_bounds():
+    first, second = gb.STFT(128, 16, scale="area"), gb.STFT(64, 16)
+    envelope = swell() * (1 + 0.5 * torch.cos(2 * math.pi * 8 * T))
+    row, ideal = first(envelope * torch.exp(2j * math.pi * 256 * T))[8, :-1].abs(), envelope[::16]
+    moment = (torch.arange(-64, 64).abs() * torch.hann_window(128) / 64).sum()
+    error = (row - ideal).abs().max()
+    assert 0 < error <= moment * envelope.diff().abs().max()
+    assert error < (second.magnitude(row) - second.magnitude(ideal)).abs().max() <= error * torch.hann_window(64).sum()
+
+
+def test_an_envelope_counts_over_the_whole_window_not_one_hop():
+    onset = ((T * RATE - 16) / 16).clamp(0, 1)  # flat and silent within a hop of T = 0
+    assert gb.STFT(128, 16, scale="area")(onset * torch.exp(2j * math.pi * 256 * T))[8, len(T) // 32].abs() > 0.1
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.5, 0.98])

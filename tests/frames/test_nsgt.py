@@ -25,12 +25,12 @@ def test_the_cosine_transform_is_scipys(length, size):
     x = torch.randn(2, length, dtype=torch.float64)
     transform = CosineTransform(size, x)
     expected = torch.from_numpy(scipy.fft.dct(x.numpy(), n=size, norm="ortho"))
-    torch.testing.assert_close(transform(x, size), expected)
+    torch.testing.assert_close(transform(x), expected)
     torch.testing.assert_close(transform.adjoint(expected, length), x)
 
 
 @pytest.mark.parametrize("hop", [None, 1, 3, 40])
-def test_rows_are_sampled_analytic_bands(hop):
+def test_rows_are_sampled_band_pass_signals(hop):
     cq, x = gb.ConstantQ(1000, 40, 4, 10, hop_length=hop), torch.randn(401, dtype=torch.float64)
     c = cq(x)
     assert relative_error(c, direct_nsgt(x, cq.frequencies / 1000, cq.hop_length, c.shape[1])) < 1e-10
@@ -51,6 +51,8 @@ def test_bands_have_one_q_and_extra_rows_are_no_wider():
     torch.testing.assert_close(centres, 32.7 * 2 ** (torch.arange(84, dtype=torch.float64) / 12))
     torch.testing.assert_close(widths, centres * math.sinh(math.log(2) / 12))
     assert cq.frequencies[[0, -1]].tolist() == [0, RATE / 2]
+    for other in (cq, gb.ConstantQ(8000, 450.47)):  # the second one's top band is cut short by Nyquist
+        assert other.bandwidths.max() <= other.bandwidths[other.bins].max() * (1 + 1e-12)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -102,6 +104,13 @@ def test_a_hop_per_band_keeps_fewer_samples_of_the_same_rows():
         assert relative_error(row, dense[::step] * step**0.5) < 1e-5
 
 
+def test_training_cannot_make_a_given_hop_alias():
+    cq = gb.ConstantQ(RATE, hop_length=48, learn="bandwidths")
+    cq.tiling.widening.change.data += 1
+    assert float(cq.bandwidths.detach().max()) == pytest.approx(RATE / 48 / 2)
+    assert cq.bounds(RATE).condition == 1
+
+
 def test_a_long_hop_analyses_but_does_not_invert():
     cq, x = gb.ConstantQ(RATE, hop_length=512), torch.randn(RATE)
     with pytest.raises(gb.NotInvertibleError, match="at most 48"):
@@ -119,8 +128,9 @@ def test_filters_made_on_demand_give_the_same_result(monkeypatch):
 
 
 @pytest.mark.parametrize(("length", "columns"), [(100, None), (60011, None), (20000, 333)])
-def test_slices_join_into_the_whole(length, columns):
-    cq, x = gb.ConstantQ(1000, 40, 6, 15), torch.randn(length)
+@pytest.mark.parametrize("cq", [gb.ConstantQ(1000, 40, 6, 15), gb.NSGT(1000, "mel", n_bins=20, filter_scale=0.7)])
+def test_slices_join_into_the_whole(cq, length, columns):
+    x = torch.randn(length)
     whole = cq(x)[cq.bins, : 1 + length // cq.hop_length]
     for signal in (x, Source.of(x, 1000)):
         assert relative_error(torch.cat(list(cq.slices(signal, columns=columns)), -1), whole) < 1e-4

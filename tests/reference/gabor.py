@@ -17,14 +17,19 @@ def gabor_atoms(window, n_fft, hop, period):
 
 
 def direct_nsgt(x, centres, hop, columns):
-    """Filter the mirrored signal to each analytic band, and sample that. Centres are in cycles per sample."""
-    size = hop * (columns - 1)
+    """Filter the mirrored signal to each band, and sample that. Centres run from 0 to 0.5 cycles per sample."""
+    size, centres = hop * (columns - 1), np.asarray(centres)
     x = np.pad(np.asarray(x), (0, size - len(x)))
-    spectrum, frequencies = np.fft.fft(np.r_[x, x[::-1]])[:size], np.arange(size) / (2 * size)
-    spectrum[0] /= np.sqrt(2)
-    windows = np.sin(np.pi / 2 * np.stack([np.interp(frequencies, centres, row) for row in np.eye(len(centres))])) ** 2
+    bins = np.arange(-size, 2 * size)
+    spectrum, frequencies = np.fft.fft(np.r_[x, x[::-1]])[bins], bins / (2 * size)
+    knots = np.r_[-centres[1], centres, 1 - centres[-2]]
+
+    def windows(f):
+        return np.sin(np.pi / 2 * np.stack([np.interp(f, knots, row) for row in np.eye(len(knots))[1:-1]])) ** 2
+
+    total = sum((windows(f) ** 2).sum(0) for f in (frequencies, -frequencies, 1 - frequencies))
     waves = np.exp(2j * np.pi * frequencies[:, None] * (hop * np.arange(columns) - 0.5))
-    c = (windows / np.linalg.norm(windows, axis=0) * spectrum) @ waves * np.sqrt(hop / 2) / size
+    c = (windows(frequencies) / np.sqrt(total + 1e-30) * spectrum) @ waves * np.sqrt(hop / 2) / size
     c[:, [0, -1]] /= np.sqrt(2)
     return torch.from_numpy(c)
 

@@ -18,16 +18,16 @@ class CosineTransform:
         self._twiddle = torch.complex(angle.cos(), angle.sin()) * math.sqrt(2 / size)
         self._twiddle[0] = math.sqrt(1 / size)
 
-    def __call__(self, x: Tensor, width: int) -> Tensor:
-        """Transform `(item, time)`, padded with zeros to `size`. Zeros follow the result, up to `width`."""
+    def __call__(self, x: Tensor, margins: tuple[int, int] = (0, 0)) -> Tensor:
+        """Transform `(item, time)`, padded with zeros to `size`. The result lies between `margins` of zeros."""
         size = self.size
-        gap, tail = x.new_zeros(len(x), size - x.shape[1]), x.new_zeros(len(x), width - size)
+        gap, head, tail = (x.new_zeros(len(x), count) for count in (size - x.shape[1], *margins))
         z = dft(torch.cat([x[:, ::2], gap, x[:, 1::2].flip(1)], 1)) * self._twiddle
-        return torch.cat([z.real, z.imag[:, 1:-1].flip(1).neg_(), tail], 1)
+        return torch.cat([head, z.real, z.imag[:, 1:-1].flip(1).neg_(), tail], 1)
 
     def adjoint(self, a: Tensor, length: int) -> Tensor:
-        """The first `length` samples of the signal whose transform `a` begins with."""
+        """The first `length` samples of the signal whose transform is `a`."""
         size, half = self.size, self.size // 2
-        z = torch.complex(a[:, : half + 1], pad(-a[:, half + 1 : size].flip(1), (1, 1)))
+        z = torch.complex(a[:, : half + 1], pad(-a[:, half + 1 :].flip(1), (1, 1)))
         shuffled = dft_adjoint(z * (self._twiddle.conj() / multiplicity(size, z)), size)
         return torch.stack([shuffled[:, :half], shuffled[:, half:].flip(1)], 2).flatten(1)[:, :length]

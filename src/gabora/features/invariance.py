@@ -38,7 +38,7 @@ def invariance(
     Args:
         extractor: A module or function that takes `(..., time)` and keeps the leading axes.
         x: The signals, `(..., time)`.
-        deformation: One from `gabora.deformations`, an augmentation in training mode, any function that keeps the
+        deformation: One from `deformations`, an augmentation in training mode, any function that keeps the
             shape of `x`, or the deformed signals themselves.
 
     Returns:

@@ -2,6 +2,7 @@
 
 A row with C + 1 columns wraps its part of the spectrum around 2C bins, and takes a real FFT of those. So the spectrum
 is viewed as *pages* of 2C bins, and a row is a weighted sum of the few consecutive pages that its window touches.
+The spectrum continues past DC and Nyquist as its mirror image, so that no window is cut short.
 """
 
 import math
@@ -42,7 +43,13 @@ class BandFilters:
         self._bands = torch.stack(tuple(bands)).to(like.device) * (2 * size)
         self._pages, self._dtype = pages, like.dtype
         self._cosines = CosineTransform(size, like)
-        self._width = 2 * size // min(hops) * (math.ceil(min(hops) / 2) + pages)
+        page = 2 * size // min(hops)
+        self._margins = lead, _ = page * (pages - 1), page * (2 * pages - 1) + -size % page
+        self._width = size + sum(self._margins)
+        steps = torch.arange(1, min(size, lead + 1), device=like.device)
+        self._images = lead + torch.cat([-steps, size + steps])
+        self._originals = lead + torch.cat([steps, size - steps])
+        self._signs = torch.cat([like.new_ones(len(steps)), -like.new_ones(len(steps))])
         self._blocks: list[tuple[slice, int]] = []
         start = 0
         for hop, rows in groupby(hops):
@@ -56,12 +63,15 @@ class BandFilters:
         total = like.new_zeros(self._width)
         for where, weights in windows or self._windows():
             total.view(-1, weights.shape[2]).index_add_(0, where.flatten(), weights.square().flatten(0, 1))
-        self._gain = total.clamp_min_(1e-6).rsqrt_()  # only bins past Nyquist, which are empty, come so low
+        total.index_add_(0, self._originals, total[self._images])
+        total[self._images] = total[self._originals]
+        self._gain = total.clamp_min_(1e-6).rsqrt_()  # only bins that hold nothing come so low
         self._kept = windows and [self._normalised(rows) for rows in windows]
 
     def analyse(self, x: Tensor) -> Iterator[Tensor]:
         """The coefficients of `(item, time)`, in blocks of rows, `(item, row × column)`."""
-        spectrum = self._cosines(x, self._width)
+        spectrum = self._cosines(x, self._margins)
+        spectrum[:, self._images] = spectrum[:, self._originals] * self._signs
         for pages, weights in self._filters():
             book = spectrum.unflatten(1, (-1, weights.shape[2]))
             wrapped = book.index_select(1, pages[0]).mul_(weights[0])
@@ -82,7 +92,8 @@ class BandFilters:
             wrapped = dft_adjoint(part.unflatten(1, (rows, -1)).conj() * shares, bins)
             for page, weight in zip(pages, weights, strict=True):
                 spectrum.unflatten(1, (-1, bins)).index_add_(1, page, wrapped * weight)
-        return self._cosines.adjoint(spectrum, length)
+        spectrum.index_add_(1, self._originals, spectrum[:, self._images] * self._signs)
+        return self._cosines.adjoint(spectrum.narrow(1, self._margins[0], self._cosines.size), length)
 
     def _filters(self) -> Iterator[_Rows]:
         """The filters of a long signal would outweigh its coefficients, so they are made as they are needed."""
@@ -92,7 +103,8 @@ class BandFilters:
         device = self._bands.device
         for rows, bins in self._blocks:
             centres, below, above = self._bands[:, rows]
-            first = ((centres - below).detach().clamp_min(0) / bins).long()
+            centres = centres + self._margins[0]
+            first = ((centres - below).detach() / bins).long()
             pages = first + torch.arange(self._pages, device=device)[:, None]
             offsets = (pages * bins - centres)[..., None] + torch.arange(bins, device=device)
             offsets, below, above = (value.to(self._dtype) for value in (offsets, below[:, None], above[:, None]))

@@ -19,7 +19,7 @@ from gabora.frames.settings import Setting
 from gabora.frames.zak import Zak
 
 MAX_CELL = 2**26
-"""The most coefficients in one cell of the lattice, to which every signal is padded."""
+"""The most values held for one cell of the lattice, to which every signal is padded."""
 
 
 class GaborFrame(Frame):
@@ -220,7 +220,7 @@ def _check(window: Tensor, n_fft: int, hop_length: int) -> None:
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name}={value} is not a whole number from {least} up.")
     cell = math.lcm(int(n_fft), int(hop_length))
-    if max(cell, cell // hop_length * n_fft) > MAX_CELL:
+    if max(cell // hop_length * n_fft, cell // n_fft * hop_length, cell) > MAX_CELL:
         raise ValueError(
             f"The lattice of n_fft={n_fft} and hop_length={hop_length} repeats only every {cell:,} samples. "
             "Use numbers with a larger common factor."

@@ -32,7 +32,7 @@ _SLICE_MARGIN = 16  # lengths of the longest filter, on each side of a slice
 class NSGT(Frame):
     """A transform of real signals into bands on any frequency scale, which keeps their energy and inverts exactly.
 
-    Each row is the analytic signal of one band, sampled every hop. Extra rows, none wider than the widest band, cover
+    Each row is the signal through one complex band-pass filter, sampled every hop. Extra rows, none wider than the widest band, cover
     the rest of the spectrum, and `bins` selects the rows that were asked for. Beyond its ends, a signal is mirrored.
 
     Args:
@@ -47,6 +47,10 @@ class NSGT(Frame):
         hop_length: In samples. By default, about the longest that aliases no band. A longer one serves for analysis.
             `"band"` gives each band its own, and coefficients `(..., n)` that `split` cuts into rows.
         learn: Any of `"frequencies"` and `"bandwidths"`.
+
+    Attributes:
+        bins: The rows that were asked for, as a slice.
+        per_band: Whether each band has its own hop. `hop_length` is then the least of `hop_lengths`.
 
     Example:
         >>> nsgt = NSGT(16000, "erb", f_min=50, n_bins=40)
@@ -81,7 +85,8 @@ class NSGT(Frame):
         self.tiling = Tiling(self._centres, given, self.sample_rate, self.learn)
         self.bins = self.tiling.bins
         widths = self.tiling.widths
-        self._filter_length = math.ceil(2 / min(widths[self.bins]))
+        narrowest = min(widths[self.bins])
+        self._filter_length = math.ceil(2 / narrowest)
         if self._filter_length > MAX_FILTER_LENGTH:
             raise ValueError(
                 f"The narrowest band needs a filter of {self._filter_length:,} samples, and the limit is "
@@ -89,16 +94,16 @@ class NSGT(Frame):
             )
         room = _ROOM_TO_LEARN if self.learn else 1
         self._safe_hop = prev_fast_len(max(1, int(1 / (room * max(widths)))), real=True)
-        self._per_band = hop_length == "band"
-        self.hop_length = int(hop_length) if isinstance(hop_length, Integral) else self._safe_hop
-        self.hop_lengths = (self.hop_length,) * len(widths)
-        widest = [max(1 / self.hop_length, room * max(widths))] * len(widths)
-        if self._per_band:
-            spans = [room * max(width, 2 / self._filter_length) * self.hop_length for width in widths]
-            self.hop_lengths = tuple(self.hop_length << max(0, int(-math.log2(span))) for span in spans)
-            widest = [max(1 / hop, width) for hop, width in zip(self.hop_lengths, widths, strict=True)]
+        self.per_band = hop_length == "band"
+        self.hop_length = hop = int(hop_length) if isinstance(hop_length, Integral) else self._safe_hop
+        doublings = [int(-math.log2(room * max(width, narrowest) * hop)) if self.per_band else 0 for width in widths]
+        self.hop_lengths = tuple(hop << max(0, count) for count in doublings)
+        # Training may widen a band up to its rate, and so cannot make it alias.
+        widest = [max(1 / own, width) for own, width in zip(self.hop_lengths, widths, strict=True)]
+        if max(widths) * hop > 1:
+            widest = [room * max(widths)] * len(widths)
         self.tiling.confine(widest)
-        self._pages = 1 + math.ceil(max(widest) * self.hop_length - 1e-9)
+        self._pages = 1 + math.ceil(max(widest) * hop - 1e-9)
         self._last: tuple[object, BandFilters] | None = None
 
     @property
@@ -124,7 +129,7 @@ class NSGT(Frame):
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)` into complex coefficients `(..., frequency, time)`."""
         c = self._map(x, self.hop_lengths, lambda c: c).resolve_conj()
-        return c if self._per_band else c.unflatten(-1, (len(self.hop_lengths), -1))
+        return c if self.per_band else c.unflatten(-1, (len(self.hop_lengths), -1))
 
     def magnitude(self, x: Tensor) -> Tensor:
         """`self(x).abs()`, in less time and memory. With a hop per band, every row is at the shortest of them."""
@@ -134,13 +139,13 @@ class NSGT(Frame):
     def slices(self, x: Tensor | Source, *, columns: int | None = None) -> Iterator[Tensor]:
         """The rows in `bins` of a signal of any length, a slice at a time, in memory that does not grow with it.
 
-        End to end, the slices are `self(x)[..., self.bins, :]` up to the last sample, to about 1e-4.
+        End to end, the slices are `self(x)[..., self.bins, :]` up to the last sample, to 1e-4.
 
         Args:
             x: `(..., time)`, or one channel that is read on demand.
             columns: The number of columns in a slice. By default, margins take a fifth of the work.
         """
-        if self._per_band:
+        if self.per_band:
             raise ValueError('Slices need one hop for all bands. Leave out hop_length="band".')
         if columns is not None and columns < 1:
             raise ValueError(f"columns={columns} is not a positive number of columns.")
@@ -164,7 +169,7 @@ class NSGT(Frame):
 
     def energy(self, c: Tensor) -> Tensor:
         """The squared norm of each signal's coefficients, `(...)`."""
-        return power(working(c)).sum(-1 if self._per_band else (-2, -1))
+        return power(working(c)).sum(-1 if self.per_band else (-2, -1))
 
     def adjoint(self, c: Tensor, length: int) -> Tensor:
         """The adjoint of `forward`, which is also its inverse unless the hop aliases a band."""
@@ -196,7 +201,7 @@ class NSGT(Frame):
             "scale": self._centres,
             "bandwidths": self._bandwidths,
             "filter_scale": self.filter_scale,
-            "hop_length": "band" if self._per_band else self.hop_length,
+            "hop_length": "band" if self.per_band else self.hop_length,
             "learn": self.learn,
         }
 
@@ -214,7 +219,7 @@ class NSGT(Frame):
     def _flattened(self, c: Tensor, length: int) -> Tensor:
         size = self._size(length)
         columns = [size // hop + 1 for hop in self.hop_lengths]
-        shape = (sum(columns),) if self._per_band else (len(columns), columns[0])
+        shape = (sum(columns),) if self.per_band else (len(columns), columns[0])
         if c.shape[-len(shape) :] != shape:
             raise ValueError(
                 f"A signal of length={length} has coefficients of shape (..., {', '.join(map(str, shape))}), not "

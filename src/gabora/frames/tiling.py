@@ -49,12 +49,14 @@ class Tiling(ExactBuffers):
                 f"Give it a bandwidth of at least {LEAST_REACH * natural[band] * rate:.4g} Hz, or add bands."
             )
         widest = float((natural * reaches).max())
-        below, floor = _extra_rows(float(centres[0]), float(gaps[0]), widest / float(reaches[0]))
-        above, ceiling = _extra_rows(0.5 - float(centres[-1]), float(gaps[-1]), widest / float(reaches[-1]))
+        # An extra row may be far wider than the bands beside it, so it never reaches past their centres.
+        low, high = reaches[[0, -1]].clamp_max(1)
+        below, floor = _extra_rows(float(centres[0]), float(gaps[0]), widest / float(low))
+        above, ceiling = _extra_rows(0.5 - float(centres[-1]), float(gaps[-1]), widest / float(high))
         self.bins = slice(len(below), len(below) + len(centres))
         self._outer_gaps = floor, ceiling
         initial = torch.cat([below.flip(0), centres, 0.5 - above])
-        reaches = torch.cat([reaches[:1].expand(len(below)), reaches, reaches[-1:].expand(len(above))])
+        reaches = torch.cat([low.expand(len(below)), reaches, high.expand(len(above))])
         self.register_buffer("initial", initial, persistent=False)
         self.register_buffer("reaches", reaches, persistent=False)
         gaps = self._padded(initial.diff())
@@ -95,7 +97,10 @@ def _gaps(centres: Tensor) -> Tensor:
     """The distances between centres, continued by one at each end: exactly so on the log, mel and ERB scales."""
     gaps = centres.diff()
     growth = (gaps[[0, -1]] / gaps[[1, -2] if len(gaps) > 1 else [0, 0]]).clamp(0.5, 2)
-    return torch.cat([gaps[:1] * growth[0], gaps, gaps[-1:] * growth[1]])
+    outer, to_edges = gaps[[0, -1]] * growth, torch.stack([centres[0], 0.5 - centres[-1]])
+    # Where the next centre would lie a little past DC or Nyquist, an extra row lies on that edge instead.
+    outer = torch.where(to_edges > outer / 2, torch.minimum(outer, to_edges), outer)
+    return torch.cat([outer[:1], gaps, outer[1:]])
 
 
 def _extra_rows(distance: float, gap: float, spacing: float) -> tuple[Tensor, float]:
@@ -106,11 +111,13 @@ def _extra_rows(distance: float, gap: float, spacing: float) -> tuple[Tensor, fl
     """
     if distance <= gap / 2:
         return torch.empty(0, dtype=torch.float64), gap
-    rest = max(0.0, distance - gap)
-    steps = math.ceil(rest / min(spacing, 2 * spacing - gap) - 1e-9)
+    rest, spacing = max(0.0, distance - gap), min(spacing, 2 * spacing - gap)
+    steps = math.ceil(rest / spacing - 1e-9)
     if steps > MAX_ROWS:
         raise ValueError(
             f"The bands are so narrow that {steps:,} extra rows would be needed to cover the spectrum, and the limit "
             f"is {MAX_ROWS:,}. Use wider or higher bands, or lower the signal's sample rate."
         )
-    return torch.linspace(rest if steps else 0, 0, steps + 1, dtype=torch.float64), 1e-9 * gap
+    if not steps:
+        return torch.zeros(1, dtype=torch.float64), min(distance, spacing)
+    return torch.linspace(rest, 0, steps + 1, dtype=torch.float64), rest / steps

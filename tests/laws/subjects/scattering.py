@@ -2,17 +2,13 @@ import gabora as gb
 from tests.laws.subject import Subject
 
 
-def three_frames(**options):
-    return gb.GaborScattering([gb.STFT(16, 4, 14, **options), gb.STFT(8, 2, 7, **options), gb.STFT(6, 2, 5, **options)])
-
-
-def pruned():
-    whole = three_frames()
+def pruned(n):
+    whole = gb.GaborScattering([gb.STFT(16, 4), gb.STFT(8, 2), gb.STFT(4, 2)])
     return whole.prune(whole.paths.bins.sum(1) % 3 == 1)
 
 
-SUBJECTS = [
-    Subject("scattering", lambda n: three_frames()),
-    Subject("scattering-learned", lambda n: three_frames(learn=("win_length",))),
-    Subject("scattering-pruned", lambda n: pruned()),
-]
+def learned(n):
+    return gb.GaborScattering([gb.STFT(16, 4, 14, learn="win_length"), gb.STFT(6, 2, 5, learn="win_length")])
+
+
+SUBJECTS = [Subject("scattering-pruned", pruned), Subject("scattering-learned", learned)]
