@@ -32,8 +32,9 @@ _SLICE_MARGIN = 16  # lengths of the longest filter, on each side of a slice
 class NSGT(Frame):
     """A transform of real signals into bands on any frequency scale, which keeps their energy and inverts exactly.
 
-    Each row is the signal through one complex band-pass filter, sampled every hop. Extra rows, none wider than the widest band, cover
-    the rest of the spectrum, and `bins` selects the rows that were asked for. Beyond its ends, a signal is mirrored.
+    Each row is the signal through one complex band-pass filter, sampled every hop. Extra rows, none wider than the
+    widest band, cover the rest of the spectrum, and `bins` selects the rows that were asked for. Beyond its ends, a
+    signal is mirrored.
 
     Args:
         sample_rate: In hertz.
