@@ -72,7 +72,9 @@ def test_louder_rumble_and_an_offset_do_not_draw_the_track():
     x, truth = sweep(120, 300, orders=(1, 2))
     rumble = torch.fft.irfft(torch.fft.rfft(torch.randn_like(x)) / (1 + (torch.arange(len(x) // 2 + 1) / 150) ** 2))
     track = gb.track(x + 10 * rumble / rumble.std() + 1e4, **BAND, orders=(1, 2))
-    assert relative_error(track, truth).quantile(0.98) < 0.01
+    error = relative_error(track, truth)
+    assert error[track.times > 0.5].max() < 0.01  # before that the lines are within a few decibels of the rumble
+    assert track.confidence[error > 0.05].sum() < 0.01 * len(error)
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])

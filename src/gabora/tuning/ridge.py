@@ -30,6 +30,7 @@ _TINY = 1e-14
 _FEWEST_PERIODS = 5  # of the gap between lines, for a window to keep them apart
 _NOISE_SPAN = 5  # windows over which noise is averaged
 _NOISE_GROWTH = 1.1  # the most that noise may grow from one window to the next: more is the line's own changing level
+_STEADYING = 0.25  # the share of the usual level mixed into the present one, which tames a fade
 _FAINT = 4  # the ratio of line to noise below which errors outgrow their formula
 _SUSPECT, _CONFIRMED = 1.5, 9  # squared changes, in variances, from a window to the next, and from that to the third
 
@@ -133,7 +134,7 @@ def _estimates(
             densities[order] = density.minimum(_NOISE_GROWTH * before).clamp_min(_TINY)
             weight = order * length / densities[order]
             pull += weight * drift.imag
-            information += order * weight * level.lerp(usual * mass, 0.25).relu()
+            information += order * weight * level.lerp(usual * mass, _STEADYING).relu()
             clarity += order * weight * usual.relu()
         resolution = 6 / length / (2 * math.pi)
         faintness = _FAINT * sum(order * order for order in orders) / clarity

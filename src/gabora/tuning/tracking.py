@@ -134,7 +134,7 @@ def prepare(source: Source, target: Target, progress: Progress = no_progress) ->
     centred = replace(source, fetch=lambda start, stop: source.fetch(start, stop) - mean)
     room = rate / step / 2
     low, high = max(0, orders[0] * target.f_min - room), min(rate / 2, orders[-1] * target.f_max + room)
-    band = zoom(centred.normalised(peak), low, high)
+    band = zoom(centred.normalised(max(peak - float(mean.abs()), 1e-6 * peak)), low, high)
     ends = math.log(target.f_min), math.log(target.f_max)
     candidates = torch.linspace(*ends, _CANDIDATES, dtype=torch.float64, device=mean.device).exp()
     return Comb(replace(band, source=band.source.cached(progress)), candidates, orders, math.ceil(step / band.factor))
