@@ -1,9 +1,7 @@
 """Saving modules as safetensors. Loading never runs code from the file.
 
-A module can be saved if it is public and has an `arguments()` method, which gives what its constructor needs. The file
-holds its `state_dict` and, under the metadata key `gabora`, JSON: `{"format": 1, "module": MODULE}`. MODULE is
-`{"class": name, "arguments": {name: VALUE}}`. VALUE is plain JSON, a list of VALUEs, a MODULE, `{"tensor": key}`,
-`{"transposed": key}`, `{"dict": {name: VALUE}}`, or `{"supplied": name}` for a function or network of the user's own.
+A module can be saved if it is public and has an `arguments()` method, which gives what its constructor needs. The manual
+describes the format, under "Saved files".
 """
 
 import json

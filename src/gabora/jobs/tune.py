@@ -123,7 +123,7 @@ class TuneJob:
             vary="time" if settings.vary == "time" else "none",
             progress=tuner.progress,
         )
-        arguments = stft.arguments() | {"sample_rate": tuner.source.sample_rate}
+        arguments: dict[str, Any] = stft.arguments() | {"sample_rate": tuner.source.sample_rate}
         arguments |= {name: factor * arguments[name] for name in ("n_fft", "win_length", "positions")}
         return STFT(**arguments), [Piece(stft, samples, 0, slice(None))]
 

@@ -48,7 +48,7 @@ def tuning_figure(
     magnitudes = [panel.table.sqrt() if density else panel.table for panel in panels]
     clear = 2 / float(windows.table[0].median())  # the lobe of a constant offset ends here, and sets no colours
     peak = max(
-        float(table[panel.frequencies >= min(clear, panel.frequencies[-1] / 2)].max())
+        float(table[panel.frequencies >= min(clear, float(panel.frequencies[-1]) / 2)].max())
         for table, panel in zip(magnitudes, panels, strict=True)
     )
     levels = [decibels(table, peak) for table in magnitudes]
