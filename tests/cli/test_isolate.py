@@ -67,7 +67,8 @@ def test_a_saved_transform_gives_in_blocks_what_it_gives_whole(isolate, tmp_path
     gb.save(stft, tmp_path / "saved.safetensors")
     monkeypatch.setattr(job, "_BLOCK_BINS", 1)
     kept = isolate(x, "--f-max", 900, "--transform", tmp_path / "saved.safetensors")[0]
-    assert relative_error(kept, gb.isolate(stft, x, f_max=900)) < (1e-6 if rows == 1 else 1e-3)
+    longest_in_band = gb.STFT(64, 8, stft.win_length[:16].amax(0, keepdim=True), sample_rate=RATE)
+    assert relative_error(kept, gb.isolate(longest_in_band, x, f_max=900)) < 1e-6
 
 
 def test_an_input_in_the_output_folder_is_not_overwritten(gabora, tmp_path):

@@ -80,4 +80,6 @@ def _as_text(summary: Mapping[str, Any]) -> str:
     lines = [f"{summary['input']} -> {summary['output']}, with {100 * summary['energy_share']:.3g}% of the energy"]
     if summary["output_sample_rate"] != summary["sample_rate"]:
         lines.append(f"WAV holds whole rates: {summary['sample_rate']:.9g} Hz became {summary['output_sample_rate']}.")
+    if summary["windows_merged"]:
+        lines.append("The transform has a window per bin. Each segment used its longest in the part asked for.")
     return "\n  ".join([*lines, *filter(None, [summary["note"]])])

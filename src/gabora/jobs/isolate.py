@@ -19,6 +19,7 @@ from gabora.io.modules import load
 from gabora.io.recording import Stream
 from gabora.jobs.inputs import source_of
 from gabora.tuning.windows.fit import Settings, Tuner
+from gabora.tuning.windows.plan import rows_within
 
 _BLOCK_BINS = 2**22
 _SCAN = 2**20
@@ -45,7 +46,8 @@ def isolate_file(
 ) -> dict[str, Any]:
     """Write the part of each channel that lies in `region`, or with `remove` the rest, as WAV.
 
-    Without a `transform`, one with a window per segment is tuned on the loudest channel.
+    Without a `transform`, one with a window per segment is tuned on the loudest channel. Where a given one has a
+    window per bin, each segment takes its longest within the region, since the iterative inverse can take hours.
 
     Returns:
         A summary, in which `energy_share` is the energy written over the energy read.
@@ -66,7 +68,7 @@ def isolate_file(
     energies = torch.zeros(2, dtype=torch.float64, device=device)
 
     def blocks() -> Iterator[Tensor]:
-        for x, kept in _blocks(stream, stft, region, device, progress):
+        for x, kept in _blocks(stream, stft, region, (f_min, f_max), device, progress):
             result = x - kept if remove else kept
             energies.add_(torch.stack([(part.double() / peak).square().sum() for part in (x, result)]))
             yield result
@@ -84,6 +86,7 @@ def isolate_file(
         "f_min": f_min,
         "f_max": f_max,
         "win_length": [stft.lengths.least, stft.lengths.most],
+        "windows_merged": stft.lengths.rows > 1,
         "energy_share": float(energies[1] / energies[0]),
     }
 
@@ -119,17 +122,28 @@ def _tuned(source: Source, region: Region, f_min: float, f_max: float, progress:
 
 
 def _blocks(
-    stream: Stream, stft: STFT, region: Region, device: str, progress: Progress
+    stream: Stream, stft: STFT, region: Region, band: tuple[float, float], device: str, progress: Progress
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Consecutive blocks of the signal, each with its part in the region. Margins keep the cuts from showing."""
     length, rate = stream.length, stream.sample_rate
-    margin = stft.n_fft * (1 if stft.lengths.rows == 1 else 3)  # an iterative inverse spreads further
+    margin = stft.n_fft
     bins_per_sample = stft.n_fft / 2 * stft.columns(length) / length
     size = max(4 * margin, int(_BLOCK_BINS / bins_per_sample))
     for start in range(0, length, size):
         progress("isolating", start / length)
         stop = min(start + size, length)
         part, first, end = excerpt(stft, length, start - margin, stop + margin)
+        part = _one_window_a_segment(part, end - first, band)
         x = stream.read(first, end).to(device)
         kept = torch.stack([region.take(part, channel, (stream.offset + first) / rate) for channel in x])
         yield x[:, start - first : stop - first], kept[:, start - first : stop - first]
+
+
+def _one_window_a_segment(stft: STFT, length: int, band: tuple[float, float]) -> STFT:
+    """The STFT that gives each segment the longest of its windows in a band, and so inverts directly."""
+    if stft.lengths.rows == 1:
+        return stft
+    rate, arguments = stft.sample_rate or 1, stft.arguments()
+    longest = stft.win_length[rows_within((band[0] / rate, band[1] / rate), stft.n_fft)].amax(0, keepdim=True)
+    count = STFT(**arguments | {"win_length": longest[0, -1]}).columns(length)  # a longer window may need no tail
+    return STFT(**arguments | {"win_length": longest[:, :count]}).to(longest.device)
