@@ -14,6 +14,7 @@ import torch
 import gabora as gb
 from gabora.jobs import cluster
 from gabora.jobs import features as job
+from gabora.learn.frontends import FRONTENDS, frontend
 from tests.reference.stft import relative_error
 
 RATE = 8000
@@ -144,6 +145,16 @@ def test_a_saved_front_end_is_used_as_it_was_trained(gabora):
         torch.testing.assert_close(stored("out/a.npz")["features"], mel(x).detach())
         assert status == 1
         assert "16000 Hz, but the front-end was made for 8000 Hz" in err
+
+
+@pytest.mark.parametrize("name", FRONTENDS)
+def test_every_front_end_that_compare_saves_can_be_used(gabora, name):
+    x, module = record("a.wav"), frontend(name, sample_rate=RATE, length=2000, n_bands=12, filter_length=8)
+    gb.save(module, "frontend.safetensors")
+    assert gabora("features", "a.wav", "-o", "out", "--frontend", "frontend.safetensors").status == 0
+    arrays = stored("out/a.npz")
+    torch.testing.assert_close(arrays["features"], module(x).detach())
+    assert arrays["features"].shape[-2:] == (len(arrays["frequencies"]), len(arrays["times"]))
 
 
 def test_a_saved_frame_gives_its_magnitude_on_the_files_axes(gabora):

@@ -12,6 +12,7 @@ from gabora.dsp.bands import check_band
 from gabora.dsp.fourier import signed_bins
 from gabora.dsp.precision import no_autocast, working
 from gabora.dsp.scales import frequency_scale
+from gabora.frames.checks import learned_names
 from gabora.frames.settings import Ordered, Positive
 
 Norm = Literal["peak", "area"]
@@ -57,7 +58,7 @@ class MelBands(nn.Module):
         learn: Collection[str] = (),
     ) -> None:
         super().__init__()
-        self.learn = (learn,) if isinstance(learn, str) else tuple(learn)
+        self.learn = learned_names(learn, _LEARNABLE)
         self.f_min, self.f_max = map(float, check_band(f_min, f_max, sample_rate))
         self.n_fft, self.sample_rate, self.scale, self.shape = n_fft, sample_rate, scale, shape
         self.norm = norm or ("area" if scale == "slaney" else "peak")
@@ -154,8 +155,6 @@ class MelBands(nn.Module):
         most = MAX_WEIGHTS // (self.n_fft // 2 + 1)
         if not isinstance(n_mels, Integral) or not 1 <= n_mels <= most:
             raise ValueError(f"n_mels={n_mels} is not a whole number from 1 to {most}.")
-        if unknown := [name for name in self.learn if name not in _LEARNABLE]:
-            raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(_LEARNABLE)}.")
         if self.norm not in ("peak", "area"):
             raise ValueError(f"norm={self.norm!r} is not known. Use peak or area.")
         if self.shape not in ("triangle", "gaussian"):
@@ -168,9 +167,12 @@ class MelBands(nn.Module):
                 n_fft *= 2
             while fewer and self._empty_bands(fewer, self.n_fft):
                 fewer -= 1 + fewer // 256
+            remedies = [f"n_fft={n_fft}"] * (n_mels * (n_fft // 2 + 1) <= MAX_WEIGHTS) + [f"n_mels={fewer}"] * (
+                fewer > 0
+            )
             raise ValueError(
                 f"{empty} of the {n_mels} bands would be empty: they fall between the bins of n_fft={self.n_fft} "
-                f"at {self.sample_rate:g} Hz. Use n_fft={n_fft}" + (f", or n_mels={fewer}." if fewer else ".")
+                f"at {self.sample_rate:g} Hz. Use {', or '.join(remedies) or 'a wider range from f_min to f_max'}."
             )
 
     def _empty_bands(self, n_mels: int, n_fft: int) -> int:

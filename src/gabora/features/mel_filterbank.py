@@ -19,6 +19,7 @@ from gabora.features.forms import Form, modulated, variance, window_and_hop
 from gabora.features.mel import MelSpectrogram
 from gabora.features.mel_bands import MelBands
 from gabora.features.spectrogram import Picture
+from gabora.frames.checks import learned_names
 from gabora.frames.settings import Positive
 
 MAX_N_FFT = 2**14
@@ -63,7 +64,7 @@ class MelFilterbank(Picture, ExactBuffers):
         learn: Collection[str] = (),
     ) -> None:
         super().__init__()
-        self.learn = (learn,) if isinstance(learn, str) else tuple(learn)
+        self.learn = learned_names(learn, _LEARNABLE)
         _check(mel, averaging, self.learn)
         self.mel, self.averaging = mel, averaging
         window, self.hop = window_and_hop(mel.frame)
@@ -235,7 +236,5 @@ def _check(mel: MelSpectrogram, averaging: object, learn: tuple[str, ...]) -> No
     longest = 64 * mel.frame.n_fft
     if not (1 <= float(averaging) <= longest if isinstance(averaging, Real) else averaging in ("matched", "none")):
         raise ValueError(f"averaging={averaging!r} is not matched, none, or a length from 1 to {longest} samples.")
-    if unknown := [name for name in learn if name not in _LEARNABLE]:
-        raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(_LEARNABLE)}.")
     if averaging == "none" and "averaging" in learn:
         raise ValueError('There is no averaging to learn. Use averaging="matched", or a length to start from.')

@@ -1,5 +1,6 @@
 """Running one job over many inputs, on this machine's cores or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import pickle
@@ -145,6 +146,9 @@ def _on_cluster(job: Callable[[Any], Any], left: deque[Any], address: str) -> _O
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConnectionError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from error
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    log.setLevel(logging.CRITICAL)  # or a lost scheduler, which is reported below, would print tracebacks too
     try:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -162,3 +166,4 @@ def _on_cluster(job: Callable[[Any], Any], left: deque[Any], address: str) -> _O
             future.release()
     finally:
         client.close()
+        log.setLevel(level)

@@ -18,6 +18,7 @@ from gabora.frames.frame import Frame
 from gabora.frames.nsgt import NSGT
 from gabora.frames.stft import STFT
 from gabora.io.modules import load
+from gabora.learn.pictures import ScatteringImage
 
 _STFT = ("n_fft", "hop_length", "win_length", "window")
 _MEL = ("n_mels", "f_min", "f_max", "scale")
@@ -30,6 +31,11 @@ _SETTINGS = {
     "scattering": (*_STFT, "depth"),
 }
 _SEGMENT_SECONDS = 0.032
+
+
+def axes_of(module: nn.Module) -> Any:
+    """What knows a front-end's `times`, `frequencies` and `sample_rate`."""
+    return module.scattering if isinstance(module, ScatteringImage) else module
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,9 +97,9 @@ class Extractor:
         match "saved" if self.frontend else self.kind or "mel":
             case "saved":
                 module = self._saved()
-                if module.sample_rate and not math.isclose(module.sample_rate, sample_rate, rel_tol=1e-6):
+                if (rate := axes_of(module).sample_rate) and not math.isclose(rate, sample_rate, rel_tol=1e-6):
                     raise ValueError(
-                        f"Its rate is {sample_rate:g} Hz, but the front-end was made for {module.sample_rate:g} Hz. "
+                        f"Its rate is {sample_rate:g} Hz, but the front-end was made for {rate:g} Hz. "
                         "Resample it first."
                     )
                 return self._picture(module, power=1) if isinstance(module, Frame) else module
@@ -115,7 +121,7 @@ class Extractor:
 
     def _saved(self) -> Any:
         module = load(self.frontend or "")
-        if not hasattr(module, "times"):
+        if not hasattr(axes_of(module), "times"):
             raise ValueError(f"{self.frontend} holds a {type(module).__name__}, which is not a front-end.")
         return module.eval()
 

@@ -23,7 +23,7 @@ from gabora.frames.stft import STFT
 from gabora.io.features import SUFFIX, read_settings, write_features
 from gabora.io.recording import Stream
 from gabora.jobs.cluster import reraise, run_all
-from gabora.jobs.extractors import Extractor
+from gabora.jobs.extractors import Extractor, axes_of
 from gabora.jobs.folders import mirror
 from gabora.jobs.inputs import Selection
 from gabora.jobs.outputs import with_ending
@@ -131,16 +131,19 @@ def _module(extractor: Extractor, sample_rate: float, device: str, run: Path) ->
 def _arrays(module: Any, stream: Stream, device: str) -> dict[str, Tensor]:
     if stream.length < 1:
         raise ValueError("It has no samples.")
-    times, frequencies = module.times(stream.length), module.frequencies
+    axes = axes_of(module)
+    times, frequencies = axes.times(stream.length), axes.frequencies
     if isinstance(frame := getattr(module, "frame", None), NSGT):
         times, frequencies = times[: stream.length // frame.hop_length + 1], frequencies[frame.bins]
     _check_size(len(stream.channels) * len(frequencies) * len(times), "features", stream)
     features = _features(module, stream, device, len(times))
     if not features.isfinite().all():
         raise ValueError("Its samples are so large that the features overflow. Scale it down first.")
-    if features.shape[-2] > len(frequencies):  # a complex signal's negative frequencies
-        frequencies = torch.fft.fftfreq(features.shape[-2], 1 / (module.sample_rate or 1), dtype=torch.float64)
-    unit = 1 if module.sample_rate else stream.sample_rate  # a front-end without a rate counts in samples
+    if features.ndim == 4:  # a scattering image, which has a row for each carrier
+        frequencies = frequencies.unique()
+    elif features.shape[-2] > len(frequencies):  # a complex signal's negative frequencies
+        frequencies = torch.fft.fftfreq(features.shape[-2], 1 / (axes.sample_rate or 1), dtype=torch.float64)
+    unit = 1 if axes.sample_rate else stream.sample_rate  # a front-end without a rate counts in samples
     arrays = {
         "features": features,
         "times": times / unit + stream.offset / stream.sample_rate,
