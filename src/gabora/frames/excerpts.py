@@ -18,7 +18,8 @@ def excerpt(stft: STFT, length: int, start: int, stop: int) -> tuple[STFT, int, 
         Its coefficients are those of `stft`, except within `n_fft / 2` of where the signal was cut.
     """
     lattice, lengths, count = stft.lattice, stft.lengths, stft.columns(length)
-    arguments = stft.arguments() | {"learn": (), "knots": None, "hop_length": None, "min_win_length": None}
+    arguments = stft.arguments()
+    arguments.update(learn=(), knots=None, hop_length=None, min_win_length=None)
     centres = lattice.centres(count)
     first = max(0, int(torch.searchsorted(centres, start, right=True)) - 1) if start > 0 else 0
     end = min(count, int(torch.searchsorted(centres, stop)) + 1) if stop < length else count

@@ -145,5 +145,6 @@ def _one_window_a_segment(stft: STFT, length: int, band: tuple[float, float]) ->
         return stft
     rate, arguments = stft.sample_rate or 1, stft.arguments()
     longest = stft.win_length[rows_within((band[0] / rate, band[1] / rate), stft.n_fft)].amax(0, keepdim=True)
-    count = STFT(**arguments | {"win_length": longest[0, -1]}).columns(length)  # a longer window may need no tail
-    return STFT(**arguments | {"win_length": longest[:, :count]}).to(longest.device)
+    del arguments["win_length"]
+    count = STFT(win_length=longest[0, -1], **arguments).columns(length)  # a longer window may need no tail
+    return STFT(win_length=longest[:, :count], **arguments).to(longest.device)

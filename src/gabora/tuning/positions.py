@@ -126,7 +126,10 @@ class _Layout:
         if not heights[50] >= 0.5:
             raise ValueError("To line up with a change, a window must be high around its centre, r = 0.")
         return cls(
-            window, longest, hop_length, max(0.05, float(r[heights >= min(max(_HEIGHT, needed), heights[0])].max()))
+            window,
+            longest,
+            hop_length,
+            max(0.05, float(r[heights >= min(max(_HEIGHT, needed), float(heights[0]))].max())),
         )
 
     def step(self, length: float) -> float:
