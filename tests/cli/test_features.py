@@ -238,3 +238,14 @@ def test_a_cluster_finishes_every_file_though_a_worker_is_killed(gabora, dask_cl
     assert everything_in("out") == sorted(["0", "1", "2", *(f"{name}.npz" for name in signals)])
     mel = gb.MelSpectrogram(stft())
     assert all(relative_error(stored(f"out/{name}.npz")["features"], mel(x)) < 1e-6 for name, x in signals.items())
+
+
+def test_a_lost_scheduler_is_not_blamed_on_an_input(dask_cluster, monkeypatch):
+    client, processes = dask_cluster
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    results = cluster.run_all(abs, range(200), scheduler=client.scheduler.address, on_error=lambda *_: "blamed")
+    next(results)
+    client.close()
+    processes["scheduler"].kill()
+    with pytest.raises(ConnectionError, match="stopped before the work was done"):
+        assert "blamed" not in results

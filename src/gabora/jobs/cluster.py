@@ -8,10 +8,10 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -137,33 +137,44 @@ def _start_worker(lifeline: Any, threads: int) -> None:
 
 
 def _on_cluster(job: Callable[[Any], Any], left: deque[Any], address: str) -> _Outcomes:
-    try:
-        from distributed import Client, KilledWorker, as_completed
+    with _client(address) as client:
+        from distributed import KilledWorker, as_completed
         from distributed.protocol.pickle import dumps
-    except ImportError as error:
-        raise ValueError("A scheduler needs Dask. Install it with: pip install 'gabora[cluster]'") from error
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ConnectionError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from error
-    log = logging.getLogger("distributed.client")
-    level = log.level
-    log.setLevel(logging.CRITICAL)  # or a lost scheduler, which is reported below, would print tracebacks too
-    try:
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError as error:
-            raise TimeoutError(f"The scheduler has no workers. Start one with: dask worker {address}") from error
+
         # Work travels as bytes, with a lambda that is sent by value, so the scheduler needs neither gabora nor torch.
         run = lambda work: pickle.loads(work)()  # noqa: E731
         running = {client.submit(run, dumps(partial(job, item)), pure=False): item for item in left}
         for future in as_completed(running, loop=client.loop):
-            if future.cancelled():
-                raise ConnectionError(f"The scheduler at {address} stopped before the work was done.")
-            if isinstance(fault := future.exception(), ModuleNotFoundError):
+            outcome: Future[Any] = Future()
+            try:
+                if future.status == "error":
+                    outcome.set_exception(future.exception())
+                else:
+                    outcome.set_result(future.result())
+            except (OSError, CancelledError) as error:
+                raise ConnectionError(f"The scheduler at {address} stopped before the work was done.") from error
+            if isinstance(fault := outcome.exception(), ModuleNotFoundError):
                 raise ValueError(f"A worker cannot import {fault.name}. Install gabora on every worker.") from fault
-            yield running.pop(future), _died if isinstance(fault, KilledWorker) else future.result
             future.release()
-    finally:
-        client.close()
-        log.setLevel(level)
+            yield running.pop(future), _died if isinstance(fault, KilledWorker) else outcome.result
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    """A client of a scheduler that has a worker. Its log is silenced, since each failure is reported in one line."""
+    try:
+        from distributed import Client
+        from distributed.utils import silence_logging_cmgr
+    except ImportError as error:
+        raise ValueError("A scheduler needs Dask. Install it with: pip install 'gabora[cluster]'") from error
+    with silence_logging_cmgr(logging.CRITICAL):
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ConnectionError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from error
+        with closing(client):
+            try:
+                client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            except TimeoutError as error:
+                raise TimeoutError(f"The scheduler has no workers. Start one with: dask worker {address}") from error
+            yield client
