@@ -38,7 +38,7 @@ def test_eigenvectors_match_a_dense_matrix(name):
     frame = FRAMES[name]()
     mask = random_mask(frame) - 0.6
     dense = localise(torch.eye(LENGTH, dtype=torch.float64), frame, mask).T
-    values, signals = localised_signals(frame, mask, length=LENGTH, count=4)
+    values, signals = localised_signals(frame, mask, length=LENGTH, count=4, tolerance=1e-6)
     np.testing.assert_allclose(values, np.sort(np.linalg.eigvals(dense).real)[:-5:-1], atol=1e-9)
     torch.testing.assert_close(signals @ dense.T, values[:, None] * signals, atol=1e-6, rtol=0)
     torch.testing.assert_close(signals.norm(dim=1), torch.ones_like(values))
@@ -56,9 +56,17 @@ def test_a_disc_has_daubechies_eigenvalues():
 
 def test_tied_eigenvalues_are_all_found():
     stft = gb.STFT(32, 8)
-    values, signals = localised_signals(stft, (stft.times(400) - 200).abs() < 60, length=400, count=6)
+    values, signals = localised_signals(stft, (stft.times(400) - 200).abs() < 60, length=400, count=6, tolerance=1e-6)
     np.testing.assert_allclose(values, 1, atol=1e-6)
     np.testing.assert_allclose(signals @ signals.T, np.eye(6), atol=1e-6)
+
+
+def test_a_large_region_gives_signals_inside_it():
+    stft = gb.STFT(64, 16)
+    mask = ((stft.times(1000) - 500).abs() < 200) & ((stft.frequencies[:, None] - 0.2).abs() < 0.1)
+    values, signals = localised_signals(stft, mask, length=1000, count=2)
+    torch.testing.assert_close(values, stft.energy(stft(signals) * mask) / stft.energy(stft(signals)))
+    assert values.min() > 0.9999
 
 
 def test_eigenvalues_are_differentiable_in_the_mask():

@@ -131,7 +131,9 @@ class Augmentation(nn.Module, ABC):
             lengths: How much of each item is not padding, best kept on the CPU. Padding is ignored and left as it is.
             generator: A CPU generator to draw from; torch's own by default.
         """
-        x, labels, _ = self._run(x, labels, lengths, generator)
+        # Shapes follow the draws, so a compiled version would be compiled again at nearly every call.
+        run = torch.compiler.disable(self._run) if torch.compiler.is_compiling() else self._run
+        x, labels, _ = run(x, labels, lengths, generator)
         return x if labels is None else (x, labels)
 
     def report(

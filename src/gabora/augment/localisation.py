@@ -8,7 +8,7 @@ from gabora.dsp.precision import widened, working
 from gabora.dsp.solvers import inner
 from gabora.frames.frame import Frame
 
-_MAX_STEPS = 500
+_MAX_STEPS = 1000
 _SPARE = 8  # further vectors, which keep the last one wanted clear of the rest of the spectrum
 
 
@@ -34,7 +34,7 @@ def localise(x: Tensor | ArrayLike, frame: Frame, mask: Tensor | ArrayLike) -> T
 
 
 def localised_signals(
-    frame: Frame, mask: Tensor | ArrayLike, *, length: int, count: int = 1, tolerance: float = 1e-6
+    frame: Frame, mask: Tensor | ArrayLike, *, length: int, count: int = 1, tolerance: float = 1e-4
 ) -> tuple[Tensor, Tensor]:
     """The signals that are most concentrated where a mask is large: the leading eigenvectors of `localise`.
 
@@ -43,7 +43,8 @@ def localised_signals(
         mask: Real or boolean, `(frequency, time)` or broadcasting to that.
         length: The number of samples in each signal.
         count: How many to find.
-        tolerance: The largest `|localise(v) - λv|` allowed, as a share of the mask's peak.
+        tolerance: The largest `|localise(v) - λv|` allowed, as a share of the mask's peak. Eigenvalues that lie
+            closer together are not told apart, and a large region has many that close to one.
 
     Returns:
         The eigenvalues, `(count,)`, falling, and the unit signals, `(count, length)`, in float64. For a mask of zeros
