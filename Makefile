@@ -3,17 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: $(VENV)/.package
 	$(BIN)/gabora tune --example -o out
 
-test: $(VENV)/.dev
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict --quiet
 
 bench: $(VENV)/.peers
 	$(BIN)/python -m benchmarks
@@ -29,6 +32,10 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
 	touch $@
 
-$(VENV)/.peers: $(VENV)/.dev
-	$(INSTALL) --no-deps dstft==3.0.0
+# Some peers would pull in another torch, so they come without their dependencies. Only torchaudio's Python is used,
+# and its compiled parts fail to load beside this torch.
+$(VENV)/.peers: $(VENV)/.dev benchmarks/peers.txt benchmarks/peers-no-deps.txt
+	$(INSTALL) --requirement benchmarks/peers.txt
+	$(INSTALL) --no-deps --requirement benchmarks/peers-no-deps.txt
+	rm -f $(VENV)/lib/*/site-packages/torchaudio/lib/*.so
 	touch $@

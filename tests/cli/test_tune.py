@@ -164,6 +164,21 @@ def test_impossible_settings_get_one_line(gabora, options):
     assert (result.status, len(result.err.splitlines()), result.out) == (2, 1, "")
 
 
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.filterwarnings("ignore")
+def test_files_spread_over_a_cluster(gabora, write, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    inputs = [write(f"{hertz}.wav", sine(hertz, 0.2)) for hertz in (500, 1000)]
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        address = cluster.scheduler_address
+        result = gabora("tune", *inputs, tmp_path / "none.wav", *GRID, "--scheduler", address, "-o", tmp_path)
+    assert (result.status, result.err.count("error: ")) == (1, 1)
+    for hertz in (500, 1000):
+        saved = np.load(tmp_path / f"{hertz}.npz")
+        assert saved["frequencies"][saved["magnitude"].sum(1).argmax()] == hertz
+
+
 def test_help_does_not_import_torch():
     code = "import sys; from gabora.cli import run; run(['--help']); run(['tune', '--help']); print(*sys.modules)"
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -169,6 +169,16 @@ def test_state_dict_carries_the_initial_settings():
     torch.testing.assert_close(target(x), source(x))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_one_compiled_module_takes_several_lengths():
+    torch.compiler.reset()
+    stft = gb.STFT(32, 8, learn="win_length")
+    compiled = torch.compile(stft, backend="aot_eager")
+    for length in (100, 150, 211):
+        x = torch.randn(2, length, requires_grad=True)
+        torch.testing.assert_close(compiled(x), stft(x))
+
+
 def test_axes():
     stft = gb.STFT(8, 2, sample_rate=16)
     assert stft.frequencies.tolist() == [0, 2, 4, 6, 8]

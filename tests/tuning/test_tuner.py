@@ -34,6 +34,12 @@ def test_noise_keeps_one_window(seed, settings):
     assert (lengths == lengths.median()).float().mean() >= 0.99
 
 
+@pytest.mark.parametrize("length", [400, 3000, 20_000, 150_000])
+def test_noise_gets_a_window_of_ordinary_proportions(length):
+    for _ in range(4):
+        assert 0.4 < gb.tune(torch.randn(length), vary="none").win_length / (2 * length**0.5) < 2.5
+
+
 def test_without_regularisation_noise_does_not():
     lengths = gb.tune(torch.randn(5000), regularise=False, **GRID).win_length
     assert (lengths == lengths.median()).float().mean() < 0.5

@@ -70,7 +70,17 @@ def attempt(path: Path, job: Callable[["Progress"], Summary]) -> Summary:
         with progress_for(path.name) as progress:
             return job(progress)
     except FAILURES as error:
-        return {"input": str(path), "error": describe(error).removesuffix(f": {path}").removeprefix(f"{path}: ")}
+        return failure(path, error)
+
+
+def failure(path: Path, error: BaseException) -> Summary:
+    """The summary of an input that failed. An error that bad input does not explain is raised again."""
+    if not isinstance(error, FAILURES):
+        raise error
+    message = describe(error)
+    for name in (path.absolute(), path):  # the line names the input once
+        message = message.removesuffix(f": {name}").removeprefix(f"{name}: ")
+    return {"input": str(path), "error": message}
 
 
 def report(summaries: Iterable[Summary], as_text: Callable[[Mapping[str, Any]], str], *, as_json: bool) -> None:

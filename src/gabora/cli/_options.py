@@ -19,6 +19,14 @@ def not_negative(value: float | None) -> float | None:
     return value if value == 0 else positive(value)
 
 
+def orders(text: str) -> tuple[float, ...]:
+    """The numbers that `--orders` lists."""
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError as error:
+        raise typer.BadParameter(f"--orders {text} is not a list of numbers, such as 1,2,3.") from error
+
+
 def _usable(device: str) -> str:
     if device != "cpu":
         import torch
@@ -35,6 +43,7 @@ _READING = "Reading"
 Output = Annotated[Path, typer.Option("--output", "-o", file_okay=False, help="The folder to write to.")]
 Json = Annotated[bool, typer.Option("--json", help="Print results as JSON, one object a line.")]
 Device = Annotated[str, typer.Option(callback=_usable, help="Where to compute, such as cpu or cuda.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 SampleRate = Annotated[
     float | None, typer.Option(callback=positive, help="In hertz. Overrides the file's.", rich_help_panel=_READING)
 ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from gabora.cli._console import Summary, attempt, report, usage
+from gabora.cli._console import Summary, failure, report, usage
 from gabora.cli._options import (
     Channel,
     Device,
@@ -15,6 +15,7 @@ from gabora.cli._options import (
     Json,
     Output,
     SampleRate,
+    Scheduler,
     Start,
     Variable,
     not_negative,
@@ -54,7 +55,7 @@ def features(
     compression: Annotated[Literal["log", "decibels", "pcen"] | None, _setting("None by default.")] = None,
     depth: Annotated[int | None, _setting("The number of scattering frames; 2 by default.", min=1, max=4)] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default, one for each core.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    scheduler: Scheduler = None,
     sample_rate: SampleRate = None,
     channel: Channel = None,
     variable: Variable = None,
@@ -102,15 +103,11 @@ def features(
 
 
 def _failure(task: "Task", error: Exception) -> Summary:
-    def fail(_: object) -> Summary:
-        raise error
-
-    return attempt(task.input.absolute(), fail) | {"input": str(task.input)}
+    return failure(task.input, error)
 
 
 def _as_text(summary: Mapping[str, Any]) -> str:
     if summary["skipped"]:
         return f"{summary['output']}: up to date"
-    return f"{summary['output']}: {' × '.join(map(str, summary['shape']))}" + f" ({summary['note']})" * bool(
-        summary["note"]
-    )
+    note = f" ({summary['note']})" if summary["note"] else ""
+    return f"{summary['output']}: {' × '.join(map(str, summary['shape']))}{note}"

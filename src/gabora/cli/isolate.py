@@ -57,7 +57,7 @@ def isolate(
         raise typer.BadParameter("Say what to isolate: either a band, with --f-min or --f-max, or a --track.")
     with usage():
         points = None if track is None else read_track(track)
-        region = Region.of(f_min=f_min, f_max=f_max, track=points, orders=_numbers(orders), width=width or 0)
+        region = Region.of(f_min=f_min, f_max=f_max, track=points, orders=options.orders(orders), width=width or 0)
         stft = None if transform is None else load_transform(transform)
     selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
 
@@ -67,13 +67,6 @@ def isolate(
 
     jobs = zip(files, output_stems(files, output, [".wav"]), strict=True)
     report((attempt(path, partial(job, path, stem)) for path, stem in jobs), _as_text, as_json=as_json)
-
-
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError as error:
-        raise ValueError(f"--orders {text} is not a list of numbers, such as 1,2,3.") from error
 
 
 def _as_text(summary: Mapping[str, Any]) -> str:

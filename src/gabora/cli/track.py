@@ -43,12 +43,8 @@ def track(
     from gabora.jobs.track import ENDINGS, track_file
     from gabora.tuning.tracking import Target
 
-    try:
-        multiples = tuple(map(float, orders.split(",")))
-    except ValueError as error:
-        raise typer.BadParameter(f"--orders {orders} is not a list of numbers, such as 1,2,3.") from error
     with usage():
-        target = Target(f_min, f_max, multiples, win_length)
+        target = Target(f_min, f_max, options.orders(orders), win_length)
     selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
     per_turn = per_turn or (1.0 if rpm else None)
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from gabora.cli import _options as shared
-from gabora.cli._console import Summary, attempt, report, usage
+from gabora.cli import _options as options
+from gabora.cli._console import Summary, attempt, failure, report, usage
 
 if TYPE_CHECKING:
     from gabora.jobs.tune import TuneJob
@@ -19,10 +19,10 @@ _results = partial(typer.Option, rich_help_panel="Results")
 
 def tune(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help="The recordings.")] = None,
-    output: shared.Output = Path(),
+    output: options.Output = Path(),
     example: Annotated[bool, typer.Option("--example", help="Tune a generated signal.")] = False,
-    f_min: Annotated[float, _tuning(callback=shared.not_negative, help="The lowest frequency to show, in hertz.")] = 0,
-    f_max: Annotated[float | None, _tuning(callback=shared.positive, help="The highest. Nyquist by default.")] = None,
+    f_min: Annotated[float, _tuning(callback=options.not_negative, help="The lowest frequency to show, in hertz.")] = 0,
+    f_max: Annotated[float | None, _tuning(callback=options.positive, help="The highest. Nyquist by default.")] = None,
     vary: Annotated[
         Literal["both", "time", "frequency", "none"] | None,
         _tuning(help="Along which axes the window may change: both by default, or time with --positions."),
@@ -42,16 +42,14 @@ def tune(
     ] = "magnitude",
     sharpen: Annotated[Literal["synchrosqueeze", "reassign"] | None, _results(help="Add a sharpened picture.")] = None,
     full: Annotated[bool, _results("--full", help="Also write STEM.full.npy, never pooled however large.")] = False,
-    sample_rate: shared.SampleRate = None,
-    channel: shared.Channel = None,
-    variable: shared.Variable = None,
-    start: shared.Start = 0,
-    duration: shared.Duration = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Spread the files over the Dask cluster at this address.")
-    ] = None,
-    as_json: shared.Json = False,
-    device: shared.Device = "cpu",
+    sample_rate: options.SampleRate = None,
+    channel: options.Channel = None,
+    variable: options.Variable = None,
+    start: options.Start = 0,
+    duration: options.Duration = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+    device: options.Device = "cpu",
 ) -> None:
     """Turn each recording into its sharpest true spectrogram.
 
@@ -59,6 +57,7 @@ def tune(
     """
     if bool(files) == example:
         raise typer.BadParameter("Give either recordings or --example.")
+    from gabora.io.atomic import discard_drafts
     from gabora.jobs.cluster import run_all
     from gabora.jobs.inputs import Selection
     from gabora.jobs.outputs import output_stems
@@ -92,8 +91,15 @@ def tune(
     if scheduler:
         files, output = [file.absolute() for file in files], output.absolute()
     tasks = zip(files, output_stems(files, output, ENDINGS), strict=True)
-    summaries = run_all(partial(_run, job, example), tasks, workers=1, scheduler=scheduler)
-    report(summaries, _as_text, as_json=as_json)
+    summaries = run_all(partial(_run, job, example), tasks, workers=1, scheduler=scheduler, on_error=_failure)
+    try:
+        report(summaries, _as_text, as_json=as_json)
+    finally:
+        discard_drafts(output, job.tag)
+
+
+def _failure(task: tuple[Path, Path], error: Exception) -> Summary:
+    return failure(task[0], error)
 
 
 def _run(job: "TuneJob", example: bool, task: tuple[Path, Path]) -> Summary:

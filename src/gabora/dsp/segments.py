@@ -35,6 +35,8 @@ def overlap_add(segments: Tensor, starts: range | Tensor, length: int) -> Tensor
 
 def reflect(x: Tensor, margin: int) -> Tensor:
     """Extend `x` by its mirror image, `margin` samples at each end. The signal may be shorter than the margin."""
+    if x.ndim == 2 and margin < x.shape[-1]:
+        return pad(x, (margin, margin), "reflect")
     before, after = _mirror_images(x.shape[-1], margin, x.device)
     return torch.cat([x[..., before], x, x[..., after]], -1)
 
@@ -66,7 +68,10 @@ class _Segment(torch.autograd.Function):
     def forward(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
         length = x.shape[-1]
         if isinstance(starts, range):
-            padded = torch.constant_pad_nd(x, (-starts.start, starts[-1] + size - length))
+            last = (
+                starts.stop - 1 - (starts.stop - 1 - starts.start) % starts.step
+            )  # torch.compile cannot index a range
+            padded = torch.constant_pad_nd(x, (-starts.start, last + size - length))
             return padded.unfold(-1, size, starts.step)
         return pad(x, (size, size)).unfold(-1, size, 1)[..., _padded_starts(starts, size, length), :]
 

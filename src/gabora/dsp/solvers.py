@@ -25,21 +25,22 @@ def conjugate_gradients(
         The solution, and whether every residual fell below `tolerance` times its target. An item stops moving
         once its own has, so it gets the same answer alone as in a batch. NaN is passed on.
     """
-    x, residual = torch.zeros_like(target), target
-    enough = tolerance**2 * inner(target, target)
+    level = target.abs().amax(-1, keepdim=True).clamp_min(torch.finfo(target.dtype).tiny)  # or squares could underflow
+    x, residual = torch.zeros_like(target), target / level
+    enough = tolerance**2 * inner(residual, residual)
     direction = residual / diagonal
     weight = inner(residual, direction)
     for _ in range(max_steps):
         active = inner(residual, residual) > enough
         if not active.any():
-            return x + 0 * enough, True
+            return x * level, True
         image = operator(direction)
         step = torch.where(active, weight / inner(direction, image), 0)
         x, residual = x + step * direction, residual - step * image
         scaled = residual / diagonal
         weight, previous = inner(residual, scaled), weight
         direction = scaled + torch.where(active, weight / previous, 0) * direction
-    return x, False
+    return x * level, False
 
 
 def extreme_eigenvectors(operator: Operator, start: Tensor, *, tolerance: float, max_steps: int) -> Tensor:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gabora.dsp.checks import check_sample_rate
 from gabora.dsp.precision import working
 
 Progress = Callable[[str, float], None]
@@ -44,8 +45,7 @@ class Source:
         samples = working(x).detach()
         if not samples.ndim or samples.numel() != samples.shape[-1]:
             raise ValueError(f"The signal has shape {tuple(samples.shape)}. Give one channel, such as x[0], time last.")
-        if sample_rate is not None and not 0 < sample_rate < math.inf:
-            raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+        check_sample_rate(sample_rate)
         samples = samples.flatten()
         return cls(lambda start, stop: samples[start:stop], len(samples), sample_rate or 1.0)
 

@@ -1,1 +1,5 @@
 """Non-linear pictures and features computed from frames."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["deformations"])

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from gabora.dsp.bands import check_band
+from gabora.dsp.checks import learned_names
 from gabora.dsp.fourier import signed_bins
 from gabora.dsp.precision import no_autocast, working
 from gabora.dsp.scales import frequency_scale
-from gabora.frames.checks import learned_names
 from gabora.frames.settings import Ordered, Positive
 
 Norm = Literal["peak", "area"]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv1d, pad
 
 from gabora.dsp.blocks import block_size, join
+from gabora.dsp.checks import learned_names
 from gabora.dsp.correlation import correlate, real_rows
 from gabora.dsp.fourier import power
 from gabora.dsp.precision import ExactBuffers, no_autocast, working
@@ -19,7 +20,6 @@ from gabora.features.forms import Form, modulated, variance, window_and_hop
 from gabora.features.mel import MelSpectrogram
 from gabora.features.mel_bands import MelBands
 from gabora.features.spectrogram import Picture
-from gabora.frames.checks import learned_names
 from gabora.frames.settings import Positive
 
 MAX_N_FFT = 2**14

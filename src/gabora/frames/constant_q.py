@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import torch
 
-from gabora.frames.checks import check_sample_rate
+from gabora.dsp.checks import check_sample_rate
 from gabora.frames.nsgt import NSGT, check_n_bins
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from gabora.dsp.checks import check_sample_rate
 from gabora.dsp.correlation import correlate, correlate_adjoint, dilate, phases, real_rows
 from gabora.dsp.fourier import power
 from gabora.dsp.precision import widened, working
@@ -349,8 +350,7 @@ def _check(filters: Tensor, pad_mode: str, sample_rate: float | None) -> None:
         raise ValueError(f"Filter {int((~filters.isfinite()).any(1).int().argmax())} holds NaN or infinity.")
     if pad_mode not in get_args(PadMode):
         raise ValueError(f"pad_mode={pad_mode!r} is not known. Use one of {', '.join(get_args(PadMode))}.")
-    if sample_rate is not None and not 0 < sample_rate < math.inf:
-        raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+    check_sample_rate(sample_rate)
 
 
 def _margins(padding: Any) -> tuple[int, int] | None:

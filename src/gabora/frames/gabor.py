@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gabora.dsp.checks import check_sample_rate
 from gabora.dsp.fourier import dft, dft_adjoint, multiplicity, power
 from gabora.dsp.precision import no_autocast, widened, working
-from gabora.frames.checks import check_sample_rate
 from gabora.frames.frame import Frame
 from gabora.frames.operators import Bounds, Diagonal, FrameOperator, MatrixFree, NotInvertibleError, weakest_gain
 from gabora.frames.settings import Setting

@@ -12,12 +12,12 @@ from torch.nn.functional import pad
 
 from gabora.dsp.bands import check_band
 from gabora.dsp.blocks import join
+from gabora.dsp.checks import check_sample_rate, learned_names
 from gabora.dsp.fourier import modulus, power
 from gabora.dsp.precision import working
 from gabora.dsp.scales import frequency_scale
 from gabora.dsp.source import Source
 from gabora.frames.band_filters import BandFilters
-from gabora.frames.checks import check_sample_rate, learned_names
 from gabora.frames.frame import Frame
 from gabora.frames.operators import Diagonal, FrameOperator, MatrixFree
 from gabora.frames.tiling import LEAST_REACH, MAX_ROWS, Tiling

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 ROUND_TRIP_ERROR = {torch.float32: 1e-5, torch.float64: 1e-10}
 
+_QUICK_STEPS = 40
 _MAX_SOLVER_STEPS = 2000
 
 
@@ -86,7 +87,7 @@ class Diagonal:
 
 @dataclass(frozen=True)
 class MatrixFree:
-    """A frame operator with no structure to use, solved iteratively in float64.
+    """A frame operator with no structure to use, solved iteratively.
 
     Attributes:
         frame: Its frame.
@@ -106,28 +107,27 @@ class MatrixFree:
         if lost.any():
             raise NotInvertibleError(self.explain(lost))
         allowed = ROUND_TRIP_ERROR[c.dtype.to_real()]
-
-        def solve(target: Tensor) -> Tensor:
-            x, converged = conjugate_gradients(
-                self._apply, target, tolerance=allowed / 10_000, max_steps=_MAX_SOLVER_STEPS, diagonal=self.diagonal
-            )
-            if not converged:
-                raise NotInvertibleError(self.explain(lost))
-            return x
-
-        with torch.no_grad():
-            target = self._adjoint(widened(c))
-            dtype = c.dtype if target.is_complex() else c.dtype.to_real()
-            # The iteration converges on a singular operator too, to the wrong signal. A known signal, solved beside
-            # the others from coefficients of the same precision, tells whether this inverse is exact.
-            known = self._noise(dtype)
-            probe = self._adjoint(widened(self.frame(known)))
-            solved = solve(torch.cat([probe[None], target.reshape(-1, len(probe))]))
-            if not (solved[0] - known).norm() <= allowed * known.norm():
-                raise NotInvertibleError(self.explain(lost))
-            x = solved[1:].reshape(target.shape)
+        # Single precision is twice as fast, and enough for an operator so well conditioned that it needs few steps.
+        attempts = [(c, allowed / 50, _QUICK_STEPS, allowed / 10)] if c.dtype.to_real() is torch.float32 else []
+        for precise, tolerance, steps, error in [*attempts, (widened(c), allowed / 1e4, _MAX_SOLVER_STEPS, allowed)]:
+            with torch.no_grad():
+                target = self._adjoint(precise)
+                dtype = c.dtype if target.is_complex() else c.dtype.to_real()
+                # The iteration converges on a singular operator too, to the wrong signal. A known signal, solved beside
+                # the others from coefficients of the same precision, tells whether this inverse is exact.
+                known = self._noise(dtype)
+                probe = self._adjoint(self.frame(known) if precise is c else widened(self.frame(known)))
+                solved, converged = self._solve(
+                    torch.cat([probe[None], target.reshape(-1, len(probe))]), tolerance, steps
+                )
+            if converged and (solved[0] - known).norm() <= error * known.norm():
+                break
+        else:
+            raise NotInvertibleError(self.explain(lost))
+        x = solved[1:].reshape(target.shape)
         if torch.is_grad_enabled() and any(t.requires_grad for t in (c, *self.frame.parameters())):
-            x = _Implicit.apply(self._adjoint(widened(c) - self.frame(x)), x, solve)
+            residual = self._adjoint(precise - self.frame(x))
+            x = _Implicit.apply(residual, x, lambda grad: self._solve(grad, tolerance, _MAX_SOLVER_STEPS)[0])
         return x.to(dtype)
 
     def extreme_signals(self) -> Tensor:
@@ -141,6 +141,10 @@ class MatrixFree:
         lower, upper = self.frame.energy(self.frame(self.extreme_signals()))
         singular = (lower <= 1e-11 * upper) | (self.diagonal.min() == 0)
         return Bounds(torch.where(singular, 0, lower), upper, guaranteed=False)
+
+    def _solve(self, target: Tensor, tolerance: float, steps: int) -> tuple[Tensor, bool]:
+        diagonal = (self.diagonal / self.diagonal.max()).to(target.real)
+        return conjugate_gradients(self._apply, target, tolerance=tolerance, max_steps=steps, diagonal=diagonal)
 
     def _adjoint(self, c: Tensor) -> Tensor:
         return self.frame.adjoint(c, len(self.diagonal))

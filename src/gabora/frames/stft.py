@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import block_size, join
+from gabora.dsp.checks import check_sample_rate, learned_names
 from gabora.dsp.fourier import dft, modulus, multiplicity, power, signed_bins
 from gabora.dsp.precision import working
 from gabora.dsp.segments import fold_back, overlap_add, reflect, segment
@@ -84,7 +85,7 @@ class STFT(Frame):
         knots: tuple[Tensor, Tensor] | None = None,
     ) -> None:
         super().__init__()
-        self.learn = (learn,) if isinstance(learn, str) else tuple(learn)
+        self.learn = learned_names(learn, _LEARNABLE)
         _check(n_fft, hop_length, positions, self.learn, sample_rate, pad_mode, tolerance)
         self.n_fft = n_fft = int(n_fft)
         self.window = Window(window, scale)
@@ -335,14 +336,11 @@ def _check(
 ) -> None:
     if not isinstance(n_fft, Integral) or not 4 <= n_fft <= MAX_N_FFT:
         raise ValueError(f"n_fft={n_fft} is not a whole number from 4 to {MAX_N_FFT}.")
-    if unknown := [name for name in learn if name not in _LEARNABLE]:
-        raise ValueError(f"learn={unknown[0]!r} is not known. Use any of {', '.join(_LEARNABLE)}.")
     if positions is not None and (hop_length is not None or "hop_length" in learn):
         raise ValueError("positions take the place of a hop. Give or learn either positions or hop_length.")
     if positions is None and "positions" in learn:
         raise ValueError("To learn positions, give where they start, such as positions=torch.arange(0, length, 128).")
-    if sample_rate is not None and not 0 < sample_rate < math.inf:
-        raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+    check_sample_rate(sample_rate)
     if pad_mode not in ("constant", "reflect"):
         raise ValueError(f"pad_mode={pad_mode!r} is not known. Use constant or reflect.")
     if tolerance is not None and not 0 <= tolerance < 1:

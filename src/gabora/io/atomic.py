@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def atomic(path: str | PathLike[str]) -> Iterator[Path]:
+def atomic(path: str | PathLike[str], *, tag: str = "") -> Iterator[Path]:
     """Give a hidden path to write to, which takes the place of `path` only if the block finishes.
 
     It keeps the suffix, from which writers choose their format. Missing folders are made. Open several in one `with`
@@ -16,9 +16,15 @@ def atomic(path: str | PathLike[str]) -> Iterator[Path]:
     """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".partial-{secrets.token_hex(8)}{path.suffix}")
+    draft = path.with_name(f".partial-{tag}{secrets.token_hex(8)}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def discard_drafts(folder: Path, tag: str) -> None:
+    """Remove what processes that were killed left of the files that they were writing with this `tag`."""
+    for draft in folder.glob(f".partial-{tag}*"):
         draft.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import secrets
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -53,6 +54,7 @@ class TuneJob:
         sharpen: A further picture to draw and store.
         full: Also write the picture at full resolution, however large, to `STEM.full.npy`.
         device: Where to compute.
+        tag: Marks this job's unfinished files, for `discard_drafts`.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -62,6 +64,7 @@ class TuneJob:
     sharpen: Sharpen | None = None
     full: bool = False
     device: str = "cpu"
+    tag: str = field(default_factory=lambda: secrets.token_hex(4))
 
     def __post_init__(self) -> None:
         if self.positions and self.settings.vary not in ("time", "none"):
@@ -80,7 +83,7 @@ class TuneJob:
         names: list[Picture] = [self.scale, "magnitude", "win_length", *_SHARPENED[self.sharpen]]
         outputs = {ending: with_ending(stem, ending) for ending in ENDINGS[: None if self.full else -1]}
         with ExitStack() as stack, torch.no_grad():
-            drafts = {ending: stack.enter_context(atomic(output)) for ending, output in outputs.items()}
+            drafts = {ending: stack.enter_context(atomic(output, tag=self.tag)) for ending, output in outputs.items()}
             full = stack.enter_context(npy_columns(drafts[".full.npy"])) if self.full else None
             arrays = pictures.collect(pieces, names, full)
             single = pictures.collect(tuner.pieces(Field.single(tuner.device), "comparing"), [self.scale])

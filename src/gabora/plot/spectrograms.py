@@ -8,6 +8,8 @@ from matplotlib.colors import LogNorm
 from torch import Tensor
 
 from gabora.dsp.precision import working
+from gabora.frames.constant_q import ConstantQ
+from gabora.frames.nsgt import NSGT
 from gabora.frames.stft import STFT
 from gabora.plot.images import Artist, axes_or_current, decibels, draw
 
@@ -32,10 +34,15 @@ def spectrogram(module: Any, x: Tensor, *, ax: Axes | None = None, range_db: flo
     frequencies = module.frequencies
     if isinstance(module, STFT) and len(magnitude) > len(frequencies):
         frequencies = torch.fft.fftfreq(module.n_fft, 1 / (module.sample_rate or 1), dtype=torch.float64)
+    if isinstance(module, NSGT):  # the other rows are there only for the inverse
+        magnitude, frequencies = magnitude[module.bins], frequencies[module.bins]
+    ax = axes_or_current(ax)
+    if isinstance(module, ConstantQ):
+        ax.set_yscale("log")
     levels = decibels(magnitude, float(magnitude.max()))
     style = {"cmap": "magma", "vmin": -range_db, "vmax": 0} | style
     hertz = module.sample_rate is not None
-    return draw(axes_or_current(ax), levels, module.times(len(x)), frequencies, hertz=hertz, **style)
+    return draw(ax, levels, module.times(len(x)), frequencies, hertz=hertz, **style)
 
 
 @torch.no_grad()

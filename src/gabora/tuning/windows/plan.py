@@ -104,7 +104,9 @@ def survey(
     def noting_spread(rungs: Iterable[Rung]) -> Iterator[Rung]:
         for index, rung in enumerate(rungs):
             picture = (rung.power[:, rows_within(band, 2 * rung.size)] + floor).sqrt_()
-            spread[index] += (math.log(losses.l1_over_l2(picture)) - math.log(picture.numel()) / 2) / len(excerpts)
+            # The bins at DC and Nyquist are real, so noise is sparser in them, which would favour having few rows.
+            evenness = math.log(losses.l1_over_l2(picture) / math.sqrt(picture.numel())) + 0.3 / rung.size
+            spread[index] += evenness / len(excerpts)
             yield rung
 
     for done, samples in enumerate(excerpts):

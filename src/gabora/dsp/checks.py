@@ -1,4 +1,4 @@
-"""Checks of the arguments that frames have in common."""
+"""Checks of the arguments that many modules have in common."""
 
 import math
 from collections.abc import Collection

@@ -1,0 +1,50 @@
+site_name: gabora
+site_description: Time-frequency transforms that tune themselves, invert exactly and state how stable they are
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+validation:
+  omitted_files: warn
+  anchors: warn
+markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+            members_order: source
+            filters: ["!^_", "!^(arguments|extra_repr)$"]
+nav:
+  - index.md
+  - See:
+      - see.md
+      - files.md
+      - tracking.md
+      - sharpening.md
+  - Trust:
+      - trust.md
+  - Learn:
+      - learn.md
+      - stft.md
+      - mel.md
+      - frames.md
+      - scattering.md
+      - augment.md
+      - features.md
+      - deploy.md
+      - experiments.md
+  - Reference:
+      - conventions.md
+      - api.md
+      - benchmarks.md
+      - gallery.md
+      - corrections.md
+      - moving.md
+      - extending.md
