@@ -55,7 +55,7 @@ def compare(
     clip_duration: Annotated[
         float | None, _clips("In seconds; by default it holds 19 in 20 clips whole.", callback=positive)
     ] = None,
-    seeds: Annotated[int, _effort("Runs of each candidate.")] = 3,
+    seeds: Annotated[int, _effort("Runs of each candidate.")] = 5,
     epochs: Annotated[int | None, _effort("By default 5 to 60, so that a run sees about 40,000 clips.")] = None,
     per_class: Annotated[int | None, _effort("The most training clips from each class.")] = None,
     workers: Annotated[int | None, _effort("Local processes; by default, one for each core.")] = None,

@@ -11,12 +11,13 @@ import charset_normalizer
 import pandas
 
 from gabora.io.formats.cells import numbers
+from gabora.io.formats.labels import label_of, seconds_per, with_suffix_as_unit
 from gabora.io.formats.layout import split
 
 LARGEST = 2**28
 
 _HEAD_LINES = 100
-# The names that each column may have, the surest first. Case, spaces, signs and a unit of seconds do not count.
+# The names that each column may have, the surest first. Case, spaces, signs and a unit of time do not count.
 _COLUMNS = {
     "path": ("path", "filepath", "beginpath", "file", "filename", "fname", "beginfile", "recording"),
     "label": ("label", "class", "category", "species", "target"),
@@ -45,15 +46,16 @@ def read_label_table(path: Path, root: Path | None = None) -> list[Entry]:
         raise ValueError(f"{path} is neither a folder of clips nor a table of labels of up to {LARGEST >> 20} MB.")
     decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf).best()
     try:
-        columns, rows = _rows(io.StringIO(str(decoded or ""), newline=None).readlines())
+        header, rows = _rows(io.StringIO(str(decoded or ""), newline=None).readlines())
+        columns = _places(header)
         cells = {name: [row[at] if at < len(row) else "" for row in rows.values()] for name, at in columns.items()}
-        return _entries(cells, list(rows), root or path.parent)
+        return _entries(cells, list(rows), _seconds_per_unit(header), root or path.parent)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _rows(lines: list[str]) -> tuple[dict[str, int], dict[int, list[str]]]:
-    """The place of each known column, and the cells of each row by its line number."""
+def _rows(lines: list[str]) -> tuple[list[str], dict[int, list[str]]]:
+    """The header, and the cells of each row by its line number."""
     headers = ((n, separator) for n in range(min(len(lines), _HEAD_LINES)) for separator in ",;\t|")
     found = next(((n, s) for n, s in headers if {"path", "label"} <= set(_places(split(lines[n], s)))), None)
     if found is None:
@@ -69,16 +71,27 @@ def _rows(lines: list[str]) -> tuple[dict[str, int], dict[int, list[str]]]:
             rows[line] = row
     if not rows:
         raise ValueError("There are no rows under the header. Add a path and a label for each clip.")
-    return _places(header), rows
+    return header, rows
 
 
 def _places(header: list[str]) -> dict[str, int]:
-    keys = [re.sub(r"[^a-z]+(s|sec|seconds)[)\]]?$|[^a-z]", "", cell.casefold()) for cell in header]
+    keys = [re.sub(r"[^a-z]", "", with_suffix_as_unit(label_of(cell)).name.casefold()) for cell in header]
     present = {name: [keys.index(alias) for alias in aliases if alias in keys] for name, aliases in _COLUMNS.items()}
     return {name: places[0] for name, places in present.items() if places}
 
 
-def _entries(cells: dict[str, list[str]], lines: list[int], root: Path) -> list[Entry]:
+def _seconds_per_unit(header: list[str]) -> float:
+    """The unit of the start and end columns."""
+    columns = _places(header)
+    named = [header[columns[name]] for name in ("start", "end") if name in columns]
+    unread = [] if named else [cell for cell in header if re.match(r"(start|begin)(?!.*(path|file))", cell.casefold())]
+    sizes = {seconds_per(with_suffix_as_unit(label_of(cell)).unit or "s") for cell in named} or {1.0}
+    if unread or len(sizes) > 1 or (size := sizes.pop()) is None:
+        raise ValueError(f"The column {(unread or named)[0]!r} is not understood. Give start and end, both in seconds.")
+    return size
+
+
+def _entries(cells: dict[str, list[str]], lines: list[int], unit: float, root: Path) -> list[Entry]:
     cells = {name: column for name, column in cells.items() if any(column) or name in ("path", "label")}
     if ("start" in cells) != ("end" in cells):
         raise ValueError("A stretch needs both a start and an end column, in seconds. Add the other, or remove it.")
@@ -86,11 +99,13 @@ def _entries(cells: dict[str, list[str]], lines: list[int], root: Path) -> list[
         if "" in cells.get(name, ()):
             raise ValueError(f"Line {lines[cells[name].index('')]} has no {name}. Fill it in, or remove the line.")
     times = pandas.Series([*cells.get("start", ()), *cells.get("end", ())], dtype=str)  # together, for one decimal mark
-    seconds = numbers(times, None, lambda row: f"line {lines[row % len(lines)]}").tolist() if len(times) else []
+    seconds = (
+        (unit * numbers(times, None, lambda row: f"line {lines[row % len(lines)]}")).tolist() if len(times) else []
+    )
     entries = []
     for row, line in enumerate(lines):
         start, end = seconds[row :: len(lines)] or (math.nan, math.nan)
-        start = 0.0 if math.isnan(start) else start
+        start = 0.0 if math.isnan(start) and math.isnan(end) else start
         if not 0 <= start < math.inf or end <= start or end == math.inf:
             raise ValueError(f"Line {line} runs from {start:g} to {end:g} s. Give a start from 0, and a later end.")
         group, fold = (cells[name][row] if name in cells else None for name in ("group", "fold"))

@@ -21,8 +21,10 @@ from gabora.jobs.clips import Clips, read_clips
 from gabora.jobs.cluster import run_all
 from gabora.jobs.inputs import Selection
 from gabora.jobs.labelling import find_entries
+from gabora.jobs.predict import MODEL
 from gabora.learn.comparison import Comparison
 from gabora.learn.dataset import Labelling
+from gabora.learn.pictures import ScatteringImage
 from gabora.learn.study import Study, Trial
 from gabora.plot.comparisons import accuracy_figure, filters_figure, training_figure
 from gabora.plot.tuning import save_figure
@@ -85,7 +87,7 @@ def run_study(
 ) -> Comparison:
     """Run the trials of a study of built-in candidates, apart from those that `output` holds from an earlier run."""
     job = _Job(study, output.absolute() / _KEPT / _fingerprint(study, samples))
-    trials = study.trials
+    trials, workers = study.trials, workers or (None if study.device == "cpu" else 1)
     if left := [trial for trial in trials if read_outcome(job.outcome(trial)) is None]:
         write_shared(job.shared("clips"), samples)
         needed = {trial.candidate.frontend for trial in left}
@@ -113,7 +115,7 @@ def write_report(comparison: Comparison, output: Path) -> None:
         atomic(output / "accuracy.png") as accuracy,
         atomic(output / "training.png") as training,
         atomic(output / "filters.png") as filters,
-        atomic(output / "model.safetensors") as model,
+        atomic(output / MODEL) as model,
         atomic(output / "frontend.safetensors") as frontend,
     ):
         results.write_text(json.dumps(comparison.results, indent=1) + "\n")
@@ -122,7 +124,8 @@ def write_report(comparison: Comparison, output: Path) -> None:
         save_figure(training_figure(comparison), training)
         save_figure(filters_figure(comparison), filters)
         save(comparison.best, model)
-        save(comparison.best.frontend, frontend)
+        module = comparison.best.frontend
+        save(module.scattering if isinstance(module, ScatteringImage) else module, frontend)
 
 
 @dataclass(frozen=True)
@@ -153,5 +156,5 @@ def _fingerprint(study: Study, samples: Tensor) -> str:
     splits = [[items.tolist() for items in split] for split in labelling.splits]
     facts: list[Any] = [version("gabora"), study.sample_rate, study.length, study.epochs, study.per_class]
     digest = hashlib.sha256(json.dumps([*facts, labelling.targets.tolist(), splits]).encode())
-    digest.update(samples.contiguous().numpy())
+    digest.update(samples.contiguous().numpy().data)
     return digest.hexdigest()[:16]

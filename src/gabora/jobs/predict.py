@@ -13,7 +13,7 @@ from gabora.io.recording import Stream
 from gabora.jobs.clips import mono_blocks
 from gabora.learn.classifier import Classifier
 from gabora.learn.dataset import fitted
-from gabora.learn.training import BATCH
+from gabora.learn.training import batch_size
 
 Detection = dict[str, Any]
 """A `start` and an `end` in seconds, a `label`, and a `score` from 0 to 1."""
@@ -65,7 +65,7 @@ def _clips(blocks: Iterable[Tensor], length: int, step: int) -> Iterator[tuple[r
     held, total, start = torch.empty(0, dtype=torch.float64), 0, 0
     for block in blocks:
         held, total = torch.cat([held[-length:], block]), total + len(block)
-        while starts := range(start, total - length + 1, step)[:BATCH]:
+        while starts := range(start, total - length + 1, step)[: batch_size(length)]:
             yield starts, held[start - (total - len(held)) :].unfold(0, length, step)[: len(starts)]
             start = starts[-1] + step
     if total < length:

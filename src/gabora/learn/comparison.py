@@ -86,7 +86,7 @@ def compare(
     frontends: Choices = DEFAULT_FRONTENDS,
     augment: Choices = (),
     networks: Choices = "cnn",
-    seeds: int = 3,
+    seeds: int = 5,
     epochs: int | None = None,
     per_class: int | None = None,
     device: str = "cpu",
@@ -119,7 +119,8 @@ def compare(
         [1.0, 1.0]
     """
     samples = _stacked(clips)
-    labelling, outcomes = Labelling.of(samples, labels, groups, folds), {}
+    labelling = Labelling.of(samples, labels, groups, folds)
+    outcomes: dict[Trial, Outcome] = {}
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         study = Study(
             labelling,

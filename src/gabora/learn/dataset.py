@@ -1,6 +1,7 @@
 """Labelled clips, and how they are split."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 from torch.nn.functional import avg_pool1d, pad
 
+from gabora.learn.names import some
 from gabora.learn.splits import Split, make_splits
 
 MAX_SAMPLES = 2**31
@@ -45,7 +47,9 @@ class Labelling:
         if len(classes) < 2:
             raise ValueError(f"Every clip is labelled {classes[0]!r}. Give two classes or more.")
         units: Sequence[Hashable] = range(len(clips)) if groups is None else _names("groups", groups, len(clips))
-        copies, notes = _copies(clips), []
+        copies, notes, spellings = _copies(clips), [], Counter(name.casefold() for name in classes)
+        if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+            notes.append(f"The classes {some(alike)} differ only in case, and are kept apart.")
         if folds is None and copies:
             joined = DisjointSet(units)
             for copy, original in copies.items():

@@ -39,26 +39,15 @@ def make_splits(
         folds: Either `train`, `test` and perhaps `validation`; or any other names, each of which is tested in turn.
     """
     everything, notes, splits = list(range(len(labels))), [], []
-    given: dict[str, list[int]] = defaultdict(list)
     if folds is None:
         _check_groups(labels, groups)
-        given["test"] = _hold_out(everything, labels, groups, _TEST)
+        given = {"test": _hold_out(everything, labels, groups, _TEST)}
     else:
-        _check_folds(groups, folds)
-        named = all(fold.casefold() in _ROLES for fold in folds)
-        for item, fold in enumerate(folds):
-            given[_ROLES[fold.casefold()] if named else fold].append(item)
-        if not 2 <= len(given) <= MAX_FOLDS or (named and not {"training", "test"} <= set(given)):
-            raise ValueError(
-                f"The folds are {some(given)}. Name them train and test, with or without validation, or give 2 to "
-                f"{MAX_FOLDS} to test in turn."
-            )
-    fixed = folds is None or named
-    for test in [given["test"]] if fixed else given.values():
+        given = _by_fold(groups, folds)
+    for test in [given["test"]] if "test" in given else given.values():
         rest = _without(everything, test)
-        validation = given["validation"] if fixed and "validation" in given else None
-        validation = validation or _hold_out(rest, labels, groups, _VALIDATION)
-        if 2 * len({labels[item] for item in validation}) <= len({labels[item] for item in rest}):
+        validation = given.get("validation") or _hold_out(rest, labels, groups, _VALIDATION)
+        if "validation" not in given and 2 * len({labels[item] for item in validation}) <= len(set(labels)):
             validation = _hold_out(rest, labels, everything, _VALIDATION)
             notes.append("There are too few groups to set one aside for validation, so it shares the training groups.")
         training = _without(rest, validation)
@@ -120,14 +109,25 @@ def _check_groups(labels: Sequence[str], groups: Sequence[Hashable]) -> None:
         )
 
 
-def _check_folds(groups: Sequence[Hashable], folds: Sequence[str]) -> None:
+def _by_fold(groups: Sequence[Hashable], folds: Sequence[str]) -> dict[str, list[int]]:
+    """The items of each fold."""
+    items: dict[str, list[int]] = defaultdict(list)
     homes: dict[Hashable, str] = {}
-    for group, fold in zip(groups, folds, strict=True):
-        if (home := homes.setdefault(group, fold)).casefold() != fold.casefold():
+    for item, (group, fold) in enumerate(zip(groups, map(str.casefold, folds), strict=True)):
+        fold = _ROLES.get(fold, fold)
+        items[fold].append(item)
+        if homes.setdefault(group, fold) != fold:
             raise ValueError(
-                f"The group {group!r} lies in the folds {home!r} and {fold!r}. Keep each group in one fold, or leave "
-                "out the groups or the folds."
+                f"The group {group!r} lies in the folds {homes[group]!r} and {fold!r}. Keep each group in one fold, or "
+                "leave out the groups or the folds."
             )
+    in_turn = 2 <= len(items) <= MAX_FOLDS and items.keys().isdisjoint(_ROLES)
+    if not in_turn and set(items) - {"validation"} != {"training", "test"}:
+        raise ValueError(
+            f"The folds are {some(items)}. Name them train and test, with or without validation, or give 2 to "
+            f"{MAX_FOLDS} other names to test in turn."
+        )
+    return dict(items)
 
 
 def _without(items: list[int], others: list[int]) -> list[int]:

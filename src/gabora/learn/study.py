@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from gabora.augment import Augmentation
 from gabora.dsp.blocks import join
-from gabora.dsp.source import Progress, no_progress
 from gabora.learn.augmentations import augmentations
 from gabora.learn.classifier import Classifier, pictures_of
 from gabora.learn.dataset import Labelling
@@ -20,7 +19,7 @@ from gabora.learn.frontends import FRONTENDS, frontend
 from gabora.learn.names import check_name
 from gabora.learn.networks import NETWORKS
 from gabora.learn.splits import limit_per_class
-from gabora.learn.training import BATCH, Epoch, Examples, logits_of, train
+from gabora.learn.training import Epoch, Examples, batch_size, logits_of, train
 
 Choices = str | Iterable[str] | Mapping[str, Any]
 """Names; or a mapping from names of your choice to built-in names or to things of your own."""
@@ -80,7 +79,7 @@ class Study:
         frontends: Choices = DEFAULT_FRONTENDS,
         augment: Choices = (),
         networks: Choices = "cnn",
-        seeds: int = 3,
+        seeds: int = 5,
         epochs: int | None = None,
         per_class: int | None = None,
         device: str = "cpu",
@@ -132,9 +131,10 @@ class Study:
     def pictures(self, name: str, clips: Tensor) -> Tensor:
         """What a fixed front-end makes of every clip, on the CPU."""
         module = self.model(Trial(self.candidates[0]._replace(frontend=name), 0, 0)).frontend.to(self.device)
-        return join((pictures_of(module, part.to(self.device)).cpu() for part in clips.split(BATCH)), len(clips), 0)
+        parts = clips.split(batch_size(self.length))
+        return join((pictures_of(module, part.to(self.device)).cpu() for part in parts), len(clips), 0)
 
-    def run(self, trial: Trial, clips: Tensor, pictures: Tensor | None, progress: Progress = no_progress) -> Outcome:
+    def run(self, trial: Trial, clips: Tensor, pictures: Tensor | None) -> Outcome:
         """Train, keep the best epoch by validation accuracy, and only then look at the test items, once."""
         model, split = self.model(trial).to(self.device), self.labelling.splits[trial.split]
         examples, steps = Examples(clips, self.labelling.targets, pictures), self._augment[trial.candidate.augment]
@@ -146,7 +146,6 @@ class Study:
             epochs=self.epochs,
             augment=[step.to(self.device) for step in ([steps] if isinstance(steps, Augmentation) else steps)],
             seed=trial.seed,
-            progress=progress,
         )
         predictions = logits_of(model, examples, split.test).argmax(1)
         return Outcome(history, epoch, model.cpu().state_dict(), predictions)

@@ -13,15 +13,13 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from gabora.augment import Augmentation
-from gabora.dsp.source import Progress, no_progress
 from gabora.frames.filterbank import Filterbank
 from gabora.frames.settings import Setting
 from gabora.frames.stft import STFT
 from gabora.learn.classifier import Classifier, pictures_of
 from gabora.learn.pictures import Envelopes
 
-BATCH = 32
-
+_BATCH_SAMPLES = 2**23
 _NETWORK_RATE = 4e-3
 _FILTER_RATE = 1e-3
 _SETTING_RATE = 1e-2
@@ -43,6 +41,11 @@ class Examples:
     pictures: Tensor | None = None
 
 
+def batch_size(length: int) -> int:
+    """How many clips of `length` samples to take at a time."""
+    return min(32, max(4, _BATCH_SAMPLES // length))
+
+
 def train(
     model: Classifier,
     examples: Examples,
@@ -52,7 +55,6 @@ def train(
     epochs: int,
     augment: Sequence[Augmentation] = (),
     seed: int = 0,
-    progress: Progress = no_progress,
 ) -> tuple[list[Epoch], int]:
     """Train `model` where it lies, on the items `training`, and leave it as it was after its best epoch.
 
@@ -60,7 +62,7 @@ def train(
         The measurements at the start and after each epoch, and which epoch was kept.
     """
     order, draws = (torch.Generator().manual_seed(2 * seed + n) for n in range(2))  # augmenting leaves the order alone
-    batches = max(math.ceil(len(training) / BATCH), min(8, len(training) // 4))
+    batches = max(math.ceil(len(training) / batch_size(model.length)), min(8, len(training) // 4))
     optimiser = torch.optim.AdamW(_parameter_groups(model), weight_decay=0.0, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, epochs * batches))
     history, best, kept, state = [_settings(model)], (-math.inf, -math.inf), 0, {}
@@ -84,7 +86,6 @@ def train(
         history.append(measured | {"seconds": time.perf_counter() - started} | _settings(model))
         if (accuracy, -error) > best:
             best, kept, state = (accuracy, -error), epoch, copy.deepcopy(model.state_dict())
-        progress("training", epoch / epochs)
     model.load_state_dict(state)
     return history, kept
 
@@ -93,7 +94,8 @@ def train(
 def logits_of(model: Classifier, examples: Examples, items: Tensor) -> Tensor:
     """The logits of those items in eval mode, on the CPU."""
     model.eval()
-    return torch.cat([model.network(_pictures(model, examples, part)) for part in items.split(BATCH)]).cpu()
+    parts = items.split(batch_size(model.length))
+    return torch.cat([model.network(_pictures(model, examples, part)) for part in parts]).cpu()
 
 
 def _device(model: Classifier) -> torch.device:
@@ -109,13 +111,14 @@ def _pictures(model: Classifier, examples: Examples, items: Tensor) -> Tensor:
 def _loss(
     model: Classifier, examples: Examples, items: Tensor, augment: Sequence[Augmentation], draws: torch.Generator
 ) -> Tensor:
+    targets = examples.targets[items].to(_device(model))
+
     def through(steps: list[Augmentation], x: Tensor) -> Tensor:
         nonlocal targets
         for step in steps:
             x, targets = step.train()(x, targets, generator=draws)
         return x
 
-    targets = examples.targets[items].to(_device(model))
     if on_clips := [step for step in augment if step.axes == 1]:
         pictures = pictures_of(model.frontend, through(on_clips, examples.clips[items].to(targets.device)))
     else:

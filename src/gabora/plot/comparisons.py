@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from torch import Tensor
 
 from gabora.learn.comparison import Comparison
 
@@ -74,8 +75,8 @@ def filters_figure(comparison: Comparison) -> Figure:
     return figure
 
 
-def _responses(ax: Axes, gains: Any, sample_rate: float) -> None:
-    levels = 10 * (gains / gains.amax(1, keepdim=True)).clamp_min(1e-12).log10()
+def _responses(ax: Axes, gains: Tensor, sample_rate: float) -> None:
+    levels = 10 * (gains / gains.amax(1, keepdim=True)).clamp_min(1e-12).log10().numpy()
     extent = 0, sample_rate / 2, -0.5, len(gains) - 0.5
     image = ax.imshow(levels, vmin=-20, vmax=0, origin="lower", aspect="auto", extent=extent, interpolation="nearest")
     ax.set(xlabel="Frequency (Hz)", ylabel="Filter")

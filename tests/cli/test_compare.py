@@ -1,0 +1,221 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+import gabora as gb
+from gabora import cli
+from gabora.jobs import clips as clips_job
+from gabora.jobs import compare as compare_job
+from gabora.jobs.labelling import find_entries
+from gabora.learn.study import Study
+
+HERTZ = {"low $x^$": 400, "=high": 1700}
+QUICK = ("--frontend", "mel", "--network", "linear", "--seeds", "2", "--epochs", "2")
+
+
+def tone(hertz, seconds, rate=8000):
+    times = np.arange(round(seconds * rate)) / rate
+    return 0.4 * np.sin(2 * np.pi * hertz * times) + 0.02 * torch.randn(len(times)).numpy()
+
+
+def write(path, samples, rate=8000):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate, "FLOAT")
+    return path
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Two classes from five speakers, one of whom recorded in stereo at another rate."""
+    folder = tmp_path_factory.mktemp("clips")
+    torch.manual_seed(0)
+    for label, hertz in HERTZ.items():
+        for speaker, take in np.ndindex(5, 4):
+            rate = 8000 if speaker else 11025
+            x = tone(hertz, 0.1 - 0.005 * take, rate)
+            write(folder / label / f"s{speaker}_{take}.wav", x if speaker else np.stack([0 * x, x], 1), rate)
+    (folder / "low $x^$" / "notes.txt").write_text("Recorded indoors.")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(folder, tmp_path_factory):
+    out = tmp_path_factory.mktemp("out")
+    options = *QUICK, "--frontend", "stft,tight", "--pattern", "{group}_*", "--workers", "1"
+    assert cli.run(["compare", str(folder), "-o", str(out), *options]) == 0
+    return out
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr(compare_job, "save_figure", lambda figure, path: path.touch())
+
+
+def test_the_report_has_results_plots_and_modules_that_load(trained):
+    results = json.loads((trained / "results.json").read_text())
+    assert [(run["frontend"], run["augment"]) for run in results["runs"]] == [
+        (f, "none") for f in ("mel", "stft", "tight")
+    ]
+    assert results["runs"][0]["accuracy"] == 1
+    assert results["clips"] == {"training": 24, "validation": 8, "test": 8}
+    assert "8 were resampled from 11025 Hz. 8 were mixed to one channel. 30 were padded" in results["notes"][0]
+    assert all((trained / f"{name}.png").stat().st_size > 10_000 for name in ("accuracy", "training", "filters"))
+    model, x = gb.load(trained / "model.safetensors").eval(), torch.from_numpy(tone(1700, 0.1))
+    assert model.classes[model(x).argmax()] == "=high"
+    torch.testing.assert_close(gb.load(trained / "frontend.safetensors")(x), model.frontend(x))
+    assert not list(trained.rglob("*.npy"))
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_an_interrupted_run_resumes_and_changed_clips_are_trained_anew(gabora, folder, tmp_path, monkeypatch):
+    folder, run, seeds = shutil.copytree(folder, tmp_path / "clips"), Study.run, []
+
+    def counted(study, trial, *data):
+        seeds.append(trial.seed)
+        if len(seeds) == 2:
+            raise OSError("interrupted")
+        return run(study, trial, *data)
+
+    def losses(out):
+        outcome = gabora("compare", folder, "-o", out, *QUICK, "--workers", 1, "--json")
+        return outcome.out and [history[-1]["loss"] for history in json.loads(outcome.out)["runs"][0]["histories"]]
+
+    monkeypatch.setattr(Study, "run", counted)
+    assert not losses(folder / "out")
+    assert not (folder / "out" / "results.json").exists()
+    resumed = losses(folder / "out")
+    assert seeds == [0, 1, 1]
+    assert resumed == losses(folder / ".uninterrupted")
+    write(folder / "=high" / "s1_0.wav", tone(1700, 0.1))
+    losses(folder / "out")
+    assert seeds == [0, 1, 1, 0, 1, 0, 1]
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_cluster_gives_the_results_of_one_process(gabora, folder, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        host="127.0.0.1", protocol="tcp", scheduler_kwargs={"dashboard": False}, **options
+    ) as cluster:
+        places = {"here": ("--workers", 1), "there": ("--scheduler", cluster.scheduler_address)}
+        for name, where in places.items():
+            assert gabora("compare", folder, "-o", tmp_path / name, *QUICK, "--augment", "noise", *where).status == 0
+    torch.testing.assert_close(*(gb.load(tmp_path / name / "model.safetensors").state_dict() for name in places))
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_bad_clips_and_empty_classes_are_named_before_training_and_skipped(gabora, folder, tmp_path):
+    folder = shutil.copytree(folder, tmp_path / "clips")
+    (folder / "absent").mkdir()
+    (folder / "=high" / "broken.wav").write_bytes(b"RIFF")
+    write(folder / "spoilt" / "nan.wav", np.array([0, 0, np.nan] * 100))
+    status, out, err = gabora("compare", folder, "-o", tmp_path / "out", *QUICK, "--workers", 1, "--json")
+    before = err[: err.index("runs to train")]
+    assert all(text in before for text in ("absent: The class is empty", "broken.wav", "nan.wav: Sample 2", "'spoilt'"))
+    assert (status, json.loads(out)["classes"], len(json.loads(out)["skipped"])) == (1, sorted(HERTZ), 4)
+    assert "No groups were given" in before
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_table_gives_stretches_and_those_of_one_file_stay_together(gabora, tmp_path):
+    rows = ["path,label,start,end"]
+    for number in range(5):
+        write(tmp_path / f"{number}.wav", np.concatenate([tone(400, 0.5), tone(1700, 0.5)]))
+        rows += [f"{number}.wav,{'low' if n < 5 else 'high'},{n / 10},{(n + 1) / 10}" for n in range(10)]
+    (table := tmp_path / "labels.csv").write_text("\n".join(rows))
+    results = json.loads(gabora("compare", table, "-o", tmp_path, *QUICK, "--workers", 1, "--json").out)
+    assert (results["length"], results["runs"][0]["accuracy"]) == (800, 1)
+    assert results["clips"] == {"training": 30, "validation": 10, "test": 10}
+    assert "from 1 of the groups" in results["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "expected"),
+    [
+        ("3_theo_12.wav", "{label}_{group}_*", ("3", "theo", None)),
+        ("3_theo_12.wav", "{label}_{group}_*.wav", ("3", "theo", None)),
+        ("test/pump/id.7/a_b.wav", "{fold}/{label}/{group}/*", ("pump", "id.7", "test")),
+        ("x/3_theo_12.wav", r"(?P<label>\d)_(?P<group>[a-z]+)", ("3", "theo", None)),
+        ("yes/0a7c_nohash_0.wav", None, ("yes", "0a7c", None)),
+    ],
+)
+def test_patterns_find_the_label_group_and_fold(tmp_path, name, pattern, expected):
+    write(tmp_path / name, np.zeros(9))
+    write(tmp_path / "_background_noise_" / "hum.wav", np.zeros(9))
+    (entry,), problems = find_entries(tmp_path, pattern=pattern)
+    assert ((entry.label, entry.group, entry.fold), problems) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("inner", "options", "status", "message"),
+    [
+        ("", ("--frontend", "mfcc"), 2, "'mfcc' is not known"),
+        ("", ("--pattern", "{speaker}_*"), 2, "field 'speaker'"),
+        ("", ("--pattern", "{label}-*"), 1, "No name fits"),
+        ("", ("--pattern", "{group}/*"), 1, "only one group or recording of the class '=high', 'low $x^$'"),
+        ("", ("--clip-duration", "1e6"), 1, "--clip-duration"),
+        ("=high", (), 1, "--pattern"),
+    ],
+)
+def test_what_cannot_work_gets_one_line_and_writes_nothing(gabora, folder, tmp_path, inner, options, status, message):
+    outcome = gabora("compare", folder / inner, "-o", tmp_path / "out", *options)
+    assert (outcome.status, outcome.err.count("\n"), outcome.out) == (status, 1, "")
+    assert message in outcome.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def recording(tmp_path):
+    """A low tone, silence and a high tone, at another rate than the classifier's."""
+    parts = tone(400, 1, 22050), np.zeros(22050), tone(1700, 1.02, 22050)
+    return write(tmp_path / "long.wav", np.concatenate(parts), 22050)
+
+
+def test_predict_labels_each_stretch_to_the_end_whatever_the_block_size(gabora, trained, recording, monkeypatch):
+    whole = gabora("predict", trained, recording).out
+    rows = [(float(row["start"]), float(row["end"]), row["label"]) for row in csv.DictReader(whole.splitlines())]
+    assert rows[:2] == [(0, 0.1, "low $x^$"), (0.05, 0.15, "low $x^$")]
+    assert {label for start, end, label in rows if end <= 1} == {"low $x^$"}
+    assert {label for start, end, label in rows if start >= 2} == {"'=high"}
+    assert not [row for row in rows if 1.3 < row[0] < 1.6]
+    assert rows[-1][:2] == (2.92, 3.02)
+    monkeypatch.setattr(clips_job, "_BLOCK", 777)
+    assert gabora("predict", trained, recording).out == whole
+
+
+def test_predict_merges_and_writes_raven_tables(gabora, trained, recording, tmp_path):
+    gabora(
+        "predict",
+        trained / "model.safetensors",
+        recording,
+        "--start",
+        2,
+        "--merge",
+        "--format",
+        "raven",
+        "-o",
+        tmp_path,
+    )
+    (row,) = csv.DictReader((tmp_path / "long.selections.txt").read_text().splitlines(), delimiter="\t")
+    assert [row[key] for key in ("Selection", "Begin Time (s)", "End Time (s)", "High Freq (Hz)")] == [
+        "1",
+        "2",
+        "3.02",
+        "4000",
+    ]
+
+
+def test_predict_pads_a_short_recording_and_goes_on_after_a_bad_one(gabora, trained, tmp_path):
+    status, out, _ = gabora(
+        "predict", trained, tmp_path / "no.wav", write(tmp_path / "a.wav", tone(1700, 0.09)), "--json"
+    )
+    failure, success = map(json.loads, out.splitlines())
+    assert (status, "error" in failure) == (1, True)
+    assert [(row["start"], row["end"], row["label"]) for row in success["predictions"]] == [(0, 0.09, "=high")]
+    assert gabora("predict", trained / "frontend.safetensors", tmp_path / "a.wav").status == 2
