@@ -16,7 +16,7 @@ test: docs
 	$(BIN)/pytest -q
 
 docs: $(VENV)/.dev
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.peers
 	$(BIN)/python -m benchmarks

@@ -1,13 +1,9 @@
 site_name: gabora
 site_description: Time-frequency transforms that tune themselves, invert exactly and state how stable they are
-theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+theme: readthedocs
 validation:
   omitted_files: warn
   anchors: warn
-markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
 plugins:
   - search
   - mkdocstrings:

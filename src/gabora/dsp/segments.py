@@ -68,9 +68,7 @@ class _Segment(torch.autograd.Function):
     def forward(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
         length = x.shape[-1]
         if isinstance(starts, range):
-            last = (
-                starts.stop - 1 - (starts.stop - 1 - starts.start) % starts.step
-            )  # torch.compile cannot index a range
+            last = starts.stop - 1 - (starts.stop - 1 - starts.start) % starts.step  # starts[-1] does not compile
             padded = torch.constant_pad_nd(x, (-starts.start, last + size - length))
             return padded.unfold(-1, size, starts.step)
         return pad(x, (size, size)).unfold(-1, size, 1)[..., _padded_starts(starts, size, length), :]

@@ -19,13 +19,13 @@ def check_loss(loss: object) -> None:
         raise ValueError(f"loss={loss!r} is not known. Use a function or one of {', '.join(get_args(LossName))}.")
 
 
-def root_magnitude(floor: float) -> Loss:
-    """The mean of |S|^½, which the search lowers too.
+def root_magnitude(floor: Tensor) -> Loss:
+    """The mean of |S|^½, which the search lowers too. `floor` is added to the power of each row.
 
     Entropy would not do for windows that vary: where noise holds most of the total magnitude, smearing a strong
     component raises its share and so lowers the entropy.
     """
-    return lambda magnitude: (magnitude * magnitude + floor).sqrt().sqrt().mean()
+    return lambda magnitude: (magnitude * magnitude + floor[:, None]).sqrt().sqrt().mean()
 
 
 def named_loss(name: LossName, n_fft: int, sample_rate: float, band: tuple[float, float], bins: slice) -> Loss:

@@ -27,6 +27,9 @@ NOISE = 0.013
 _RUN_NOISE = 0.005
 _SIGNIFICANCE = 4.5
 _RUN_HALVINGS = 3
+_FLOOR_BANDS = 16
+_FLOOR_SHARE = 0.15  # of a band's median power
+_LEAST_FLOOR = 1e-6  # of the mean power: below any picture's range of colours
 _REACH = 24  # how many long windows away the signal can affect the evidence
 
 
@@ -54,6 +57,29 @@ class Evidence(NamedTuple):
     frequencies: Tensor
 
 
+class Floor(NamedTuple):
+    """The power below which nothing is worth sharpening, in each of a few equal bands.
+
+    It lies somewhat under the background, so that holes in that, as lossy codecs leave, do not choose the window.
+    """
+
+    levels: Tensor
+
+    @classmethod
+    def under(cls, samples: Tensor, length: float) -> "Floor":
+        """The floor for a signal, from its spectrogram with a window of this length."""
+        (rung,) = analyse(samples, [length])
+        bands = rung.power[::4].tensor_split(min(_FLOOR_BANDS, rung.size // 8 or 1), FREQUENCY)
+        least = max(_LEAST_FLOOR * float(samples.var()), 1e-18)
+        return cls((_FLOOR_SHARE * torch.stack([band.median() for band in bands])).clamp_min(least))
+
+    def at(self, n_fft: int) -> Tensor:
+        """Its value in each one-sided bin."""
+        centres = (torch.arange(len(self.levels), device=self.levels.device) + 0.5) * (n_fft / 2 / len(self.levels))
+        bins = torch.arange(n_fft // 2 + 1, device=centres.device)
+        return interpolate(self.levels.log(), centres, bins, 0).exp().expand(len(bins))
+
+
 def lattice_size(length: float) -> int:
     """The power of two nearest to a window length."""
     return 2 ** round(math.log2(length))
@@ -74,7 +100,7 @@ def analyse(samples: Tensor, lengths: Sequence[float]) -> Iterator[Rung]:
         yield Rung(length, size, stft.map(samples, power).mT)
 
 
-def compare(rungs: Iterator[Rung], start: int, stop: int, floor: float, *, strict: bool = True) -> Iterator[Evidence]:
+def compare(rungs: Iterator[Rung], start: int, stop: int, floor: Floor, *, strict: bool = True) -> Iterator[Evidence]:
     """The evidence for each pair of neighbouring rungs, from the shortest up.
 
     Args:
@@ -84,8 +110,12 @@ def compare(rungs: Iterator[Rung], start: int, stop: int, floor: float, *, stric
         floor: The power below which nothing is worth sharpening.
         strict: Whether to drop the gains that noise could give.
     """
-    costs = ((rung, _halve(_halve((rung.power + floor).sqrt_().sqrt_(), FREQUENCY), FREQUENCY)) for rung in rungs)
-    for (rung, short), (_, long) in pairwise(costs):
+
+    def cost(rung: Rung) -> tuple[Rung, Tensor]:
+        roots = (rung.power + floor.at(2 * rung.size)).sqrt_().sqrt_()
+        return rung, _halve(_halve(roots, FREQUENCY), FREQUENCY)
+
+    for (rung, short), (_, long) in pairwise(map(cost, rungs)):
         size = rung.size
         # The signal's ends would pass for clicks, so columns whose long window overhangs them do not count.
         centres = torch.arange(len(long), device=long.device)[:, None] * (size // 2)

@@ -197,7 +197,8 @@ class Tuner:
             bins = slice(self.rows.start + self._shift, self.rows.stop + self._shift)
             loss = named_loss(loss, plan.n_fft * self.band.factor, self.source.sample_rate, self.hertz, bins)
         elif loss is None:
-            loss = losses.l1_over_l2 if self.settings.vary == "none" else root_magnitude(plan.floor)
+            floor = plan.floor.at(plan.n_fft)[self.rows]
+            loss = losses.l1_over_l2 if self.settings.vary == "none" else root_magnitude(floor)
         window = Window(self.settings.window, "energy")
         return Objective(source.read(0, source.length), plan, window, self.rows, loss)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gabora.dsp.source import Progress, Source
 from gabora.tuning import losses
-from gabora.tuning.windows.evidence import NOISE, Rung, analyse, compare
+from gabora.tuning.windows.evidence import NOISE, Floor, Rung, analyse, compare
 
 FULL_DETAIL = 2**21
 """The most samples that are tuned in one piece. A longer signal is searched in blocks and not refined."""
@@ -23,7 +23,6 @@ _AMPLE_BINS = 2**22
 _FEWEST_BINS = 2**17
 _MOST_OCTAVES = 7
 _EXCERPTS = 8
-_LEAST_FLOOR = 1e-6  # of the mean power: below any picture's range of colours
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Plan:
     hop: int
     rungs: tuple[float, ...]
     best: float
-    floor: float
+    floor: Floor
 
 
 def check_grid(n_fft: int | None, hop_length: int | None) -> None:
@@ -97,13 +96,13 @@ def survey(
     length = min(source.length, FULL_DETAIL)
     lengths = _candidates(length, n_fft, hop)
     excerpts = _excerpts(source)
-    floor = _floor(torch.cat(excerpts), lengths[len(lengths) // 2], band)
+    floor = Floor.under(torch.cat(excerpts), lengths[len(lengths) // 2])
     spread = torch.zeros(len(lengths), dtype=torch.float64)
     longer, shorter = torch.zeros(2, len(lengths) - 1)
 
     def noting_spread(rungs: Iterable[Rung]) -> Iterator[Rung]:
         for index, rung in enumerate(rungs):
-            picture = (rung.power[:, rows_within(band, 2 * rung.size)] + floor).sqrt_()
+            picture = (rung.power[:, rows_within(band, 2 * rung.size)] + 1e-18).sqrt_()
             # The bins at DC and Nyquist are real, so noise is sparser in them, which would favour having few rows.
             evenness = math.log(losses.l1_over_l2(picture) / math.sqrt(picture.numel())) + 0.3 / rung.size
             spread[index] += evenness / len(excerpts)
@@ -179,13 +178,6 @@ def _excerpts(source: Source) -> list[Tensor]:
     loudness = torch.tensor([float(source.read(start, start + size).var()) for start in starts.tolist()])
     parts = zip(starts.tensor_split(_EXCERPTS), loudness.tensor_split(_EXCERPTS), strict=True)
     return [source.read(start, start + size) for start in (int(at[loud.argmax()]) for at, loud in parts)]
-
-
-def _floor(samples: Tensor, length: float, band: tuple[float, float]) -> float:
-    """A power somewhat under the background. Holes in that, as lossy codecs leave, should not choose the window."""
-    (rung,) = analyse(samples, [length])
-    median = float(rung.power[::4, rows_within(band, 2 * rung.size)][:, ::2].median())
-    return max(0.15 * median, _LEAST_FLOOR * float(samples.var()), 1e-18)
 
 
 def _least(values: Tensor, preferred: float, tie: float) -> float:
