@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import soundfile
@@ -57,3 +59,17 @@ def test_a_sound_too_large_for_wav_becomes_rf64(tmp_path, monkeypatch):
     write_audio_blocks(tmp_path / "a.wav", x.split(20, 1), 8000, 50)
     assert soundfile.info(tmp_path / "a.wav").format == "RF64"
     assert np.array_equal(soundfile.read(tmp_path / "a.wav", dtype="float32")[0].T, x.numpy())
+
+
+def test_the_same_sound_gives_the_same_bytes_a_second_later(tmp_path, monkeypatch):
+    monkeypatch.setattr(audio, "_MAX_WAV_BYTES", 1000)  # the longest becomes RF64
+    sounds = [torch.randn(3, 11), torch.randn(11, dtype=torch.float64), torch.randn(2, 500)]
+
+    def contents():
+        for x in sounds:
+            write_audio(tmp_path / "a.wav", x, 8000)
+            yield (tmp_path / "a.wav").read_bytes()
+
+    before = list(contents())
+    time.sleep(1.05)
+    assert list(contents()) == before

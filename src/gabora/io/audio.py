@@ -1,8 +1,10 @@
 """Writing sound as floating-point WAV, which keeps its level and never clips."""
 
 import os
+import struct
 from collections.abc import Iterable
 from itertools import chain
+from pathlib import Path
 
 import soundfile
 import torch
@@ -33,7 +35,7 @@ def wav_rate(sample_rate: float) -> int:
 def write_audio(path: str | os.PathLike[str], samples: Tensor, sample_rate: float) -> int:
     """Write `(channels, time)` or `(time,)` as WAV, in 64 bits for float64 and otherwise in 32.
 
-    The file appears whole or not at all.
+    The file appears whole or not at all, and the same sound always gives the same bytes.
 
     Returns:
         The rate that the file states: see `wav_rate`.
@@ -55,9 +57,26 @@ def write_audio_blocks(path: str | os.PathLike[str], blocks: Iterable[Tensor], s
     subtype = "DOUBLE" if first.dtype is torch.float64 else "FLOAT"
     layout = "WAV" if length * len(first) * first.element_size() <= _MAX_WAV_BYTES else "RF64"
     try:
-        with atomic(path) as draft, soundfile.SoundFile(draft, "w", rate, len(first), subtype, format=layout) as file:
-            for block in chain([first], blocks):
-                file.write(block.T.numpy(force=True))
+        with atomic(path) as draft:
+            with soundfile.SoundFile(draft, "w", rate, len(first), subtype, format=layout) as file:
+                for block in chain([first], blocks):
+                    file.write(block.T.numpy(force=True))
+            _clear_timestamp(draft)
     except soundfile.LibsndfileError as error:
         raise OSError(f"{path} could not be written. Check that its folder is writable and has room.") from error
     return rate
+
+
+def _clear_timestamp(path: Path) -> None:
+    """Zero the time of writing, which libsndfile puts after the version number in a PEAK chunk before the samples."""
+    with path.open("r+b") as file:
+        file.seek(12)  # past "RIFF", the size and "WAVE"
+        while True:
+            name, size = struct.unpack("<4sI", file.read(8))
+            if name == b"data":
+                return
+            if name == b"PEAK":
+                file.seek(4, os.SEEK_CUR)
+                file.write(bytes(4))
+                return
+            file.seek(size + size % 2, os.SEEK_CUR)
