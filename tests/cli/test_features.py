@@ -249,3 +249,21 @@ def test_a_lost_scheduler_is_not_blamed_on_an_input(dask_cluster, monkeypatch):
     processes["scheduler"].kill()
     with pytest.raises(ConnectionError, match="stopped before the work was done"):
         assert "blamed" not in results
+
+
+@pytest.mark.parametrize("kind", ["mel", "mel-filterbank", "constant-q"])
+def test_the_power_of_faint_single_precision_data_does_not_underflow(gabora, kind):
+    record("faint.wav", 1e-23 * record("plain.wav"))
+    options = ["--power", 2] * (kind == "constant-q")
+    assert gabora("features", "faint.wav", "plain.wav", "-o", "out", "--kind", kind, *options).status == 0
+    assert (
+        relative_error(1e46 * stored("out/faint.npz")["features"], stored("out/plain.npz")["features"].double()) < 1e-4
+    )
+
+
+def test_a_scattering_image_knows_the_axes_of_its_rows_and_columns():
+    scattering = gb.GaborScattering([stft(64, 16), gb.STFT(8, 2), gb.STFT(4, 1)])
+    image = gb.learn.ScatteringImage(scattering.prune(scattering.frequencies >= 500))
+    x = torch.sin(2 * torch.pi * 1000 / RATE * torch.arange(4000))
+    assert image(x).shape[1:] == image.magnitude(x).shape == (len(image.frequencies), len(image.times(4000)))
+    assert (image.frequencies[image.magnitude(x).sum(1).argmax()], image.sample_rate) == (1000, RATE)

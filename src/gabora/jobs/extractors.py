@@ -18,7 +18,6 @@ from gabora.frames.frame import Frame
 from gabora.frames.nsgt import NSGT
 from gabora.frames.stft import STFT
 from gabora.io.modules import load
-from gabora.learn.pictures import ScatteringImage
 
 _STFT = ("n_fft", "hop_length", "win_length", "window")
 _MEL = ("n_mels", "f_min", "f_max", "scale")
@@ -31,11 +30,6 @@ _SETTINGS = {
     "scattering": (*_STFT, "depth"),
 }
 _SEGMENT_SECONDS = 0.032
-
-
-def axes_of(module: nn.Module) -> Any:
-    """What knows a front-end's `times`, `frequencies` and `sample_rate`."""
-    return module.scattering if isinstance(module, ScatteringImage) else module
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +91,7 @@ class Extractor:
         match "saved" if self.frontend else self.kind or "mel":
             case "saved":
                 module = self._saved()
-                if (rate := axes_of(module).sample_rate) and not math.isclose(rate, sample_rate, rel_tol=1e-6):
+                if (rate := module.sample_rate) and not math.isclose(rate, sample_rate, rel_tol=1e-6):
                     raise ValueError(
                         f"Its rate is {sample_rate:g} Hz, but the front-end was made for {rate:g} Hz. "
                         "Resample it first."
@@ -121,7 +115,7 @@ class Extractor:
 
     def _saved(self) -> Any:
         module = load(self.frontend or "")
-        if not hasattr(axes_of(module), "times"):
+        if not hasattr(module, "times"):
             raise ValueError(f"{self.frontend} holds a {type(module).__name__}, which is not a front-end.")
         return module.eval()
 

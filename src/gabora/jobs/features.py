@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import join
+from gabora.dsp.precision import widened
 from gabora.dsp.source import Source
 from gabora.features.scattering import GaborScattering
 from gabora.features.spectrogram import Spectrogram, raised
@@ -23,15 +24,17 @@ from gabora.frames.stft import STFT
 from gabora.io.features import SUFFIX, read_settings, write_features
 from gabora.io.recording import Stream
 from gabora.jobs.cluster import reraise, run_all
-from gabora.jobs.extractors import Extractor, axes_of
+from gabora.jobs.extractors import Extractor
 from gabora.jobs.folders import mirror
 from gabora.jobs.inputs import Selection
 from gabora.jobs.outputs import with_ending
+from gabora.learn.pictures import ScatteringImage
 
 MAX_VALUES = 2**30
 """The most features in one file, and the most samples for an extractor that cannot work in blocks."""
 
 _BLOCK = 2**22
+_FAINTEST = 1e-12  # below this peak, the quiet parts of a power spectrum underflow in float32
 
 Summary = dict[str, Any]
 
@@ -131,19 +134,26 @@ def _module(extractor: Extractor, sample_rate: float, device: str, run: Path) ->
 def _arrays(module: Any, stream: Stream, device: str) -> dict[str, Tensor]:
     if stream.length < 1:
         raise ValueError("It has no samples.")
-    axes = axes_of(module)
-    times, frequencies = axes.times(stream.length), axes.frequencies
+    times, frequencies = module.times(stream.length), module.frequencies
     if isinstance(frame := getattr(module, "frame", None), NSGT):
         times, frequencies = times[: stream.length // frame.hop_length + 1], frequencies[frame.bins]
-    _check_size(len(stream.channels) * len(frequencies) * len(times), "features", stream)
-    features = _features(module, stream, device, len(times))
+    rows = len(module.scattering.frequencies if isinstance(module, ScatteringImage) else frequencies)
+    _check_size(len(stream.channels) * rows * len(times), "features", stream)
+    peaks: list[float] = []
+
+    def read(start: int, stop: int) -> Tensor:
+        x = _samples(stream, start, stop)
+        peaks.append(float(x.abs().max()))
+        return x.to(device)
+
+    features = _features(module, stream, read, len(times))
+    if 0 < max(peaks) < _FAINTEST and features.dtype is torch.float32:
+        features = _features(module, stream, lambda start, stop: widened(read(start, stop)), len(times))
     if not features.isfinite().all():
         raise ValueError("Its samples are so large that the features overflow. Scale it down first.")
-    if features.ndim == 4:  # a scattering image, which has a row for each carrier
-        frequencies = frequencies.unique()
-    elif features.shape[-2] > len(frequencies):  # a complex signal's negative frequencies
-        frequencies = torch.fft.fftfreq(features.shape[-2], 1 / (axes.sample_rate or 1), dtype=torch.float64)
-    unit = 1 if axes.sample_rate else stream.sample_rate  # a front-end without a rate counts in samples
+    if features.shape[-2] > len(frequencies):  # a complex signal's negative frequencies
+        frequencies = torch.fft.fftfreq(features.shape[-2], 1 / (module.sample_rate or 1), dtype=torch.float64)
+    unit = 1 if module.sample_rate else stream.sample_rate  # a front-end without a rate counts in samples
     arrays = {
         "features": features,
         "times": times / unit + stream.offset / stream.sample_rate,
@@ -153,7 +163,7 @@ def _arrays(module: Any, stream: Stream, device: str) -> dict[str, Tensor]:
     return arrays | ({"paths": module.paths.frequencies * unit} if isinstance(module, GaborScattering) else {})
 
 
-def _features(module: Any, stream: Stream, device: str, count: int) -> Tensor:
+def _features(module: Any, stream: Stream, read: Callable[[int, int], Tensor], count: int) -> Tensor:
     """`(channel, row, count)`. Over an STFT with one window, only a block of samples is held at a time."""
     frame = module.frame if isinstance(module, Spectrogram) else None
     if isinstance(frame, STFT) and isinstance(hop := frame.hop_length, int) and frame.lengths.columns == 1:
@@ -162,25 +172,25 @@ def _features(module: Any, stream: Stream, device: str, count: int) -> Tensor:
 
         def block(column: int) -> Tensor:
             first = max(0, column - margin)
-            x = _samples(stream, first * hop, min((column + size + margin) * hop, stream.length), device)
+            x = read(first * hop, min((column + size + margin) * hop, stream.length))
             return module.uncompressed(x)[..., column - first :][..., :size]
 
         features = join(map(block, range(0, count, size)), count, -1)
     else:
         _check_size(len(stream.channels) * stream.length, "samples", stream)
-        x = _samples(stream, 0, stream.length, device)
+        x = read(0, stream.length)
         if not isinstance(frame, NSGT):
             return module(x)
         features = join((raised(c, module.power) for c in frame.slices(x)), count, -1)
     return features if module.compression is None else module.compression(features)
 
 
-def _samples(stream: Stream, start: int, stop: int, device: str) -> Tensor:
+def _samples(stream: Stream, start: int, stop: int) -> Tensor:
     x = stream.read(start, stop)
     if not x.sum().isfinite():
         for channel in x[~x.isfinite().all(1)]:  # `peak` refuses it, and says where
             replace(Source.of(channel, stream.sample_rate), start=(stream.offset + start) / stream.sample_rate).peak()
-    return x.to(device)
+    return x
 
 
 def _check_size(values: int, name: str, stream: Stream) -> None:

@@ -88,6 +88,24 @@ class ScatteringImage(nn.Module):
         super().__init__()
         self.scattering, self.log = scattering, Log(floor)
 
+    @property
+    def sample_rate(self) -> float | None:
+        """In hertz."""
+        return self.scattering.sample_rate
+
+    @property
+    def frequencies(self) -> Tensor:
+        """The carrier of each row in hertz."""
+        return self.scattering.frequencies.unique()
+
+    def times(self, length: int) -> Tensor:
+        """The centre of each column in seconds, for a signal of `length` samples."""
+        return self.scattering.times(length)
+
+    def magnitude(self, x: Tensor) -> Tensor:
+        """The picture to draw, `(..., frequency, time)`: the norm over the channels, before the logarithm."""
+        return self.scattering.image(x).norm(dim=-3)
+
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)`. All channels share one floor."""
         image = self.scattering.image(x)
