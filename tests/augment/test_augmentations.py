@@ -273,3 +273,18 @@ def test_a_front_end_in_a_compose_always_runs_and_rescales_lengths():
 def test_bad_settings_are_explained(act, message):
     with pytest.raises(ValueError, match=message):
         act()
+
+
+def test_noise_with_silent_stretches_still_meets_its_ratio():
+    burst, gap = torch.randn(30), torch.zeros(1000)
+    noise = Noise(10, recordings=[torch.cat([burst, gap]), torch.cat([gap, burst, gap, burst, gap]), burst])
+    x, lengths = torch.randn(200, 100), torch.randint(1, 101, (200,))
+    x = x * (torch.arange(100) < lengths[:, None])
+    ratios = 20 * (x.norm(dim=1) / (noise(x, lengths=lengths) - x).norm(dim=1)).log10()
+    torch.testing.assert_close(ratios, torch.full((200,), 10.0), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [Mixup, CutMix])
+def test_class_numbers_given_as_floats_are_not_averaged(kind):
+    with pytest.raises(ValueError, match="integers"):
+        kind(n_classes=4)(torch.randn(4, 50), torch.arange(4.0))

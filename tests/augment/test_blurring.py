@@ -177,3 +177,8 @@ def test_bad_input_is_explained():
         gb.blur(x, stft, torch.ones(3, 3), phase="global")
     with pytest.raises(gb.NotInvertibleError, match="hop_length=64 is too long"):
         gb.blur(x, gb.STFT(64, 64), torch.ones(3, 3))
+
+
+def test_kernels_that_do_not_fit_the_batch_are_refused():
+    with pytest.raises(ValueError, match="one for each signal"):
+        gb.blur(torch.randn(4, 100), gb.STFT(16, 4), torch.ones(3, 3, 3))

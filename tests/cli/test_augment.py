@@ -29,9 +29,9 @@ def test_it_writes_copies_a_picture_and_the_record_that_it_prints(gabora, tmp_pa
     source, out = write(tmp_path / "$a^$.wav", noise(4001, 3), 11025), tmp_path / "out"
     status, printed, _ = gabora("augment", source, "-o", out, "--copies", 2, "--json")
     assert status == 0
-    assert names(out) == ["$a^$-aug1.wav", "$a^$-aug2.wav", "$a^$.json", "$a^$.png"]
+    assert names(out) == ["$a^$-aug.json", "$a^$-aug.png", "$a^$-aug1.wav", "$a^$-aug2.wav"]
     record = json.loads(printed)
-    assert record == json.loads((out / "$a^$.json").read_text())
+    assert record == json.loads((out / "$a^$-aug.json").read_text())
     for copy in record["copies"]:
         samples, rate = soundfile.read(copy["output"])
         assert (samples.shape, rate) == ((4001, 3), 11025)
@@ -89,7 +89,7 @@ def test_a_tree_is_mirrored_and_a_bad_file_leaves_nothing(gabora, tmp_path):
     status, _, err = gabora("augment", tmp_path / "in", "-o", tmp_path / "out", QUICK)
     assert status == 1
     assert "b.wav: Sample 400 (at 0.05 s) is NaN" in err
-    assert names(tmp_path / "out") == ["cat/a-aug1.wav", "cat/a.json", "dog/a-aug1.wav", "dog/a.json"]
+    assert names(tmp_path / "out") == ["cat/a-aug.json", "cat/a-aug1.wav", "dog/a-aug.json", "dog/a-aug1.wav"]
 
 
 def test_a_failure_part_way_leaves_nothing(gabora, tmp_path):
@@ -133,3 +133,20 @@ def test_bad_usage_gets_one_line(gabora, tmp_path, options, message):
     status, _, err = gabora("augment", tmp_path / "a.wav", "-o", tmp_path / "out", *options)
     assert (status, err.count("\n")) == (2, 1)
     assert message in err
+
+
+def test_files_that_share_the_recordings_name_are_kept(gabora, tmp_path):
+    others = [tmp_path / "a.json", tmp_path / "a.png"]
+    for path in others:
+        path.write_text("mine")
+    assert gabora("augment", write(tmp_path / "a.wav", noise(300)), "-o", tmp_path).status == 0
+    assert [path.read_text() for path in others] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+def test_the_unit_of_single_precision_data_does_not_matter(gabora, tmp_path, unit):
+    for name, scale in (("plain", 1), ("scaled", unit)):
+        a, hum = write(tmp_path / name / "a.wav", scale * noise(900)), tmp_path / name / "hum.wav"
+        write(hum, scale * np.sin(np.arange(2000)))
+        assert gabora("augment", a, "-o", a.parent, "--noise", hum, QUICK).status == 0
+    assert read(tmp_path / "scaled/a-aug1.wav") / unit == pytest.approx(read(tmp_path / "plain/a-aug1.wav"), abs=1e-6)

@@ -51,6 +51,11 @@ def blur(x: Tensor | ArrayLike, stft: STFT, kernel: Tensor | ArrayLike, *, phase
             f"The kernel has shape {tuple(kernel.shape)}. Give (frequency offsets, time offsets) with odd sizes, "
             "so that offset zero lies in the middle."
         )
+    if any(1 not in (n, m) and n != m for n, m in zip(kernel.shape[-3::-1], x.shape[-2::-1], strict=False)):
+        raise ValueError(
+            f"Kernels of shape {tuple(kernel.shape)} do not fit signals of shape {tuple(x.shape)}. "
+            "Give one kernel, or one for each signal."
+        )
     kernel = kernel.to(x.device, x.dtype.to_complex() if kernel.is_complex() else x.dtype.to_real())
     return (closed_form if has_closed_form(stft, x) else _by_transform)(x, stft, kernel, phase)
 

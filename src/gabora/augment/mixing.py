@@ -54,6 +54,10 @@ class Mixing(Augmentation):
         if labels.shape[:1] != (count,):
             raise ValueError(f"labels has shape {tuple(labels.shape)}. Give one label for each of the {count} items.")
         if labels.is_floating_point():
+            if self.n_classes is not None and labels.ndim == 1:
+                raise ValueError(
+                    "With n_classes, give class numbers as integers, labels.long(). To mix values, leave n_classes out."
+                )
             return labels
         if self.n_classes is None or labels.ndim != 1:
             raise ValueError(

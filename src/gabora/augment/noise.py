@@ -17,7 +17,7 @@ class Noise(ItemWise):
     Args:
         snr: The energy of the item over that of the noise, in decibels: a number, or a range to draw from.
         recordings: Noise at the signal's sample rate; Gaussian white noise by default. An item gets a random stretch
-            of one, the same in all its channels, and one that is too short is looped.
+            of one, the same in all its channels and never all zeros. One that is too short is looped.
         p: The probability that an item is changed.
 
     Example:
@@ -61,5 +61,6 @@ def _stretches(batch: Batch, sounds: Sounds) -> tuple[Tensor, Draws]:
     numbers = batch.below(len(sounds))
     sizes, needed = sounds.sizes[numbers], batch.sizes.clamp_min(1)
     starts = batch.below(torch.where(sizes >= needed, sizes - needed + 1, sizes))
+    starts = sounds.audible(numbers, starts, needed)
     noise = sounds.stretches(numbers, starts, length).to(x.device, x.dtype).view(len(x), *[1] * (x.ndim - 2), length)
     return noise.expand_as(x), {"recording": numbers, "start": starts}

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from gabora.dsp.precision import working
 
@@ -32,12 +33,23 @@ class Sounds(nn.Module):
         self.sizes = torch.tensor([len(sound) for sound in sounds])
         self._starts = self.sizes.cumsum(0) - self.sizes
         self.register_buffer("samples", torch.cat(sounds), persistent=False)
+        self._onsets = torch.tensor([int((sound != 0).byte().argmax()) for sound in sounds])
+        # Where each run of zeros starts and stops. An empty one comes first, so that every sample has one before it.
+        edges = pad(self.samples.cpu() == 0, (1, 1)).diff().nonzero().view(-1, 2)
+        self._gaps = pad(edges, (0, 0, 1, 0)).T.contiguous()
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def __getitem__(self, number: int) -> Tensor:
         return self.samples.narrow(0, int(self._starts[number]), int(self.sizes[number]))
+
+    def audible(self, numbers: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
+        """`starts`, with that of any stretch that holds only zeros moved on to where its sound resumes."""
+        offsets = self._starts[numbers]
+        resumes = self._gaps[1, torch.searchsorted(self._gaps[0], offsets + starts, right=True) - 1] - offsets
+        moved = torch.where(resumes < self.sizes[numbers], resumes, self._onsets[numbers])
+        return torch.where(starts + lengths <= resumes, moved, starts)
 
     def stretches(self, numbers: Tensor, starts: Tensor, length: int) -> Tensor:
         """`(item, length)`: each of those sounds from its start, looped if it ends too soon."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -93,7 +94,7 @@ class Job:
             span(name, self._blur[name], least=0)
         self._files = {"noise": _sound_files(recipe.noises), "room": _sound_files(recipe.rooms)}
         self._load = lru_cache(maxsize=8)(_load)
-        self._endings = [*(f"-aug{n + 1}.wav" for n in range(self.copies)), *[".png"] * self.picture, ".json"]
+        self._endings = [*(f"-aug{n + 1}.wav" for n in range(self.copies)), *["-aug.png"] * self.picture, "-aug.json"]
 
     def plan(self, inputs: Sequence[Path]) -> list[tuple[Path, Path]]:
         """Each recording among files and folders, with the stem of its outputs."""
@@ -110,6 +111,8 @@ class Job:
         rate, start = wav_rate(stream.sample_rate), stream.offset / stream.sample_rate
         x, peak = _read(stream)
         x, ceiling = x.to(self.device), _CEILING if peak <= _LOUDEST_AUDIO else torch.inf
+        unit = _unit(peak)
+        x = x if unit == 1 else x / unit
         outputs = [with_ending(stem, ending) for ending in self._endings]
         record: dict[str, Any] = {"input": str(path), "sample_rate": rate, "channels": len(x), "seed": self.seed}
         record |= {"note": stream.note, "copies": [], "picture": str(outputs[-2]) if self.picture else None}
@@ -120,11 +123,12 @@ class Job:
                 if stream.length > 60 * rate:
                     progress("augmenting", number / self.copies)
                 y, draws = self._copy(x, rate, output.relative_to(self.output).as_posix())
-                loudest = float(torch.maximum(y.max(), -y.min()))
-                if not loudest < torch.inf:
+                loudest = float(torch.maximum(y.max(), -y.min())) * unit
+                if not loudest <= torch.finfo(y.dtype).max:
                     raise ValueError("The result is too large for its number format. Use a higher --snr.")
                 gain = ceiling / loudest if draws and loudest > ceiling else 1.0
-                write_audio(draft, y.mul_(gain) if gain < 1 else y, rate)
+                y = y.mul_(gain) if gain < 1 else y
+                write_audio(draft, y if unit == 1 else y * unit, rate)
                 record["copies"].append({"output": str(output), "gain": gain, "draws": draws})
                 if self.picture and number < _PICTURED_COPIES:
                     panels.append(Panel.of(f"Copy {number + 1}: {describe(draws, gain)}", y[0], rate, start))
@@ -211,10 +215,16 @@ def _read(stream: Stream) -> tuple[Tensor, float]:
     return x, loudest.peak()
 
 
+def _unit(peak: float) -> float:
+    """A power of two to divide a signal by, so that its energy neither underflows nor overflows; 1 for audio."""
+    return 1.0 if 1e-9 < peak < 1e9 else 2.0 ** math.floor(math.log2(peak))
+
+
 def _load(path: Path, rate: int) -> list[tuple[int, Tensor]]:
     """Each channel of a noise or room file that is not silent, at `rate`, with its number."""
     stream = open_recording(path)
-    channels = [(number, sound) for number, sound in enumerate(_read(stream)[0]) if sound.any()]
+    sounds, peak = _read(stream)
+    channels = [(number, sound) for number, sound in enumerate(sounds / _unit(peak)) if sound.any()]
     if stream.sample_rate == rate:
         return channels
     return [(number, torch.from_numpy(soxr.resample(x.numpy(), stream.sample_rate, rate))) for number, x in channels]
