@@ -154,3 +154,26 @@ def test_bad_input_gets_one_line_and_writes_nothing(gabora, model, tmp_path, mon
     (error,) = [line for line in outcome.err.splitlines() if line.startswith("error")]
     assert (outcome.status, message in error) == (status, True)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+@pytest.mark.parametrize("learn", [False, True])
+def test_the_filterbank_inside_a_saved_front_end_is_checked_and_repaired(check, tmp_path, learn):
+    bank = gb.Filterbank.gabor(8, 32, 2, sample_rate=8000, learn=learn)
+    gb.save(gb.learn.Envelopes(bank, 10), tmp_path / "frontend.safetensors")
+    report = check(tmp_path / "frontend.safetensors", "--tighten", tmp_path / "tight.safetensors")
+    assert (report["layer"], report["condition"]) == ("bank.weight", bank.bounds().condition.item())
+    assert report["tightened"]["change"] > 0
+    repaired = gb.load(tmp_path / "tight.safetensors")
+    assert repaired.pool == 10
+    assert repaired.bank.bounds().condition <= 1.0001 < report["condition"]
+
+
+@pytest.mark.parametrize("container", [list, tuple])
+def test_weights_are_found_in_sequences_and_by_the_models_own_name(check, model, tmp_path, container):
+    optimizers = [{"state": {0: {"sum": torch.ones(16, 1, 12)}}}]
+    torch.save({"models": container([model.state_dict(), 3]), "optimizers": optimizers}, tmp_path / "a.pt")
+    assert check(tmp_path / "a.pt", "--stride", 3, "--layer", "0")["layer"] == "models.0.0.weight"
+    check(tmp_path / "a.pt", "--stride", 3, "--tighten", tmp_path / "b.pt")
+    models = torch.load(tmp_path / "b.pt")["models"]
+    assert (type(models), models[1]) == (container, 3)
+    assert gb.Filterbank(models[0]["0.weight"][:, 0], 3).bounds().condition <= 1.0001

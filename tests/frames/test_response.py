@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 import gabora as gb
 from gabora.frames.response import tone_response
@@ -24,3 +25,8 @@ def test_gain_and_aliasing_are_those_of_the_dense_operator(dtype, stride):
 
 def test_keeping_every_other_sample_aliases_half_the_operator():
     assert tone_response(gb.Filterbank([[1.0]], 2)).aliased_share == pytest.approx(math.sqrt(0.5))
+
+
+def test_a_layer_is_drawn_as_its_filterbank():
+    conv = gb.tighten(torch.nn.Conv1d(1, 8, 8, stride=2), gain=10)
+    assert gb.plot.response(conv, ax=Figure().subplots()).get_ydata() == pytest.approx(10, abs=1e-3)

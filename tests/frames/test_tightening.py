@@ -100,3 +100,9 @@ def test_it_says_so_where_it_cannot(make, message):
     with pytest.raises(ValueError, match=message):
         gb.tighten(layer, inplace=True)
     assert torch.equal(layer.weight, before)
+
+
+@pytest.mark.parametrize("other", [torch.ones(8, 4), torch.nn.Conv2d(1, 8, 4), torch.nn.Sequential()])
+def test_what_is_no_bank_is_refused(other):
+    with pytest.raises(TypeError, match=r"Filterbank or an nn\.Conv1d"):
+        gb.tighten(other)

@@ -49,6 +49,11 @@ def tighten(layer: Layer, *, max_condition: float = 1.0001, gain: float | None =
         >>> conv = tighten(nn.Conv1d(1, 32, 64, stride=4))  # start tight
         >>> conv = tighten(conv, max_condition=1.01, inplace=True)  # stay tight: after each optimizer.step()
     """
+    if not isinstance(layer, Filterbank | nn.Conv1d):
+        raise TypeError(
+            f"tighten takes a Filterbank or an nn.Conv1d, not a {type(layer).__name__}. Give one layer, or wrap "
+            "filters in Filterbank(filters, stride=...)."
+        )
     if not max_condition > 1:
         raise ValueError(f"max_condition={max_condition} is not above 1, which rounding cannot reach. Use 1.0001.")
     if gain is not None and not 0 < gain < math.inf:

@@ -1,6 +1,7 @@
 """Finding filterbanks in files of weights, and writing such files back. Reading never runs code from the file."""
 
 import copy
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,11 +19,11 @@ from gabora.io.atomic import atomic
 _SUFFIXES = (".safetensors", ".npy", ".pt", ".pth", ".ckpt", ".bin")
 # The endings under which weight normalisation stores a weight's direction, and its norm.
 _NORMALISED = {"weight_v": "weight_g", "parametrizations.weight.original1": "parametrizations.weight.original0"}
-_OPTIMISER_STATE = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg")
+_OPTIMISER_STATE = re.compile(r"(^|\.)state\.\d+\.(?!weight)\w+$|(exp_avg|exp_avg_sq|momentum_buffer|square_avg)$")
 _MOST_LISTED = 12
 
 Place = tuple[Any, ...]
-"""The keys that lead to a tensor through nested dictionaries."""
+"""The keys that lead to a tensor through nested dictionaries and lists."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Weights:
     """What a file of weights holds.
 
     Attributes:
-        content: Tensors in dictionaries, which may be nested and hold other things too; or one bare tensor.
+        content: Tensors in dictionaries and lists, which may be nested and hold other things too; or one bare tensor.
         metadata: That of a safetensors file.
     """
 
@@ -44,10 +45,15 @@ class Weights:
         listing = ", ".join(f"{name} {tuple(tensors[name].shape)}" for name in candidates[:_MOST_LISTED])
         listing += f" and {len(candidates) - _MOST_LISTED} more" * (len(candidates) > _MOST_LISTED)
         if layer is not None:
-            for name in (layer, *(f"{layer}.{ending}" for ending in ("weight", *_NORMALISED))):
-                if name in tensors:
-                    return name
-            raise ValueError(f"It has no layer {layer}." + f" These could be filterbanks: {listing}." * bool(listing))
+            names = layer, *(f"{layer}.{ending}" for ending in ("weight", *_NORMALISED))
+            # A checkpoint puts keys of its own, such as state_dict, before the names that the model uses.
+            nested = [name for name in candidates if name.endswith(tuple(f".{each}" for each in names))]
+            if found := [name for name in names if name in tensors] or nested * (len(nested) == 1):
+                return found[0]
+            raise ValueError(
+                f"It has no {'single ' * bool(nested)}layer {layer}."
+                + f" These could be filterbanks: {listing}." * bool(listing)
+            )
         if len(candidates) > 1:
             raise ValueError(
                 f"It has {len(candidates)} layers that could be filterbanks: {listing}. Pick one: --layer."
@@ -134,14 +140,16 @@ def read_weights(path: Path) -> Weights:
 def _walk(value: Any, place: Place = (), seen: frozenset[int] = frozenset()) -> Iterator[tuple[Place, Tensor]]:
     if isinstance(value, Tensor):
         yield place, value
-    elif isinstance(value, dict) and id(value) not in seen:
-        for key, item in value.items():
+    elif isinstance(value, dict | list | tuple) and id(value) not in seen:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _walk(item, (*place, key), seen | {id(value)})
 
 
 def _put(content: Any, place: Place, tensor: Tensor) -> Any:
     if not place:
         return tensor
+    if isinstance(content, tuple):
+        return tuple(_put(list(content), place, tensor))
     content = copy.copy(content)
     content[place[0]] = _put(content[place[0]], place[1:], tensor)
     return content
@@ -153,7 +161,7 @@ def _name(place: Place) -> str:
 
 def _is_filterbank(name: str, tensor: Tensor) -> bool:
     shaped = tensor.ndim == 3 and tensor.shape[0] > 1 and tensor.shape[1] == 1 and tensor.shape[2] > 1
-    return shaped and not name.endswith(_OPTIMISER_STATE)
+    return shaped and not _OPTIMISER_STATE.search(name)
 
 
 def _norms_name(name: str, tensors: dict[str, Tensor]) -> str | None:

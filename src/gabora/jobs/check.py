@@ -1,6 +1,5 @@
 """The diagnosis of a filterbank that `gabora check` reports."""
 
-import copy
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from torch import Tensor
+from torch import Tensor, nn
 
 from gabora import theory
 from gabora.dsp.correlation import real_rows
@@ -37,6 +36,8 @@ _GRADES = ((1.01, "tight"), (10, "stable"), (1000, "ill-conditioned"), (math.inf
 _SIMULATION_WORK = 2e8
 
 Summary = dict[str, Any]
+Whole = Weights | nn.Module
+"""All that a file holds: bare weights, or a module from `gabora.save`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,10 +93,15 @@ def check_size(n_filters: int, filter_length: int) -> None:
 def check_file(path: Path, check: Check, progress: Progress = no_progress) -> Summary:
     """Diagnose the filterbank in a file of weights."""
     weights = read_weights(path)
-    if "gabora" in (weights.metadata or {}) and check.layer is None and isinstance(saved := load(path), Filterbank):
-        if check.stride not in (None, saved.stride):
-            raise ValueError(f"It records a stride of {saved.stride}. Leave out --stride.")
-        return {"input": str(path), "layer": "weight"} | _run(saved, None, "weight", path, check, progress)
+    if "gabora" in (weights.metadata or {}) and check.layer is None:
+        module = load(path)
+        banks = [(place, part) for place, part in module.named_modules() if isinstance(part, Filterbank)]
+        if len(banks) == 1:
+            place, bank = banks[0]
+            if check.stride not in (None, bank.stride):
+                raise ValueError(f"It records a stride of {bank.stride}. Leave out --stride.")
+            name = f"{place}.weight".removeprefix(".")
+            return {"input": str(path), "layer": name} | _run(bank, module, name, path, check, progress)
     name = weights.choose(check.layer)
     return {"input": str(path), "layer": name} | _run(_bank(weights, name, check), weights, name, path, check, progress)
 
@@ -143,8 +149,8 @@ def _bank(weights: Weights, name: str, check: Check) -> Filterbank:
 
 
 @torch.no_grad()
-def _run(bank: Filterbank, weights: Weights | None, name: str, path: Path, check: Check, progress: Progress) -> Summary:
-    """Without `weights`, the bank is a saved module, and is written back as one."""
+def _run(bank: Filterbank, whole: Whole, name: str, path: Path, check: Check, progress: Progress) -> Summary:
+    """Diagnose the bank whose weight is `name` in `whole`."""
     check_size(len(bank.filters), bank.span)
     bank.to(check.device)
     x, rate = (None, None) if check.signal is None else _read_signal(check.signal, check)
@@ -164,7 +170,7 @@ def _run(bank: Filterbank, weights: Weights | None, name: str, path: Path, check
             report["picture"] = str(picture)
         if check.tightened is not None:
             progress("tightening", 0.5)
-            report["tightened"] = _repair(bank, weights, name, check.tightened)
+            report["tightened"] = _repair(bank, whole, name, check.tightened)
     return report
 
 
@@ -249,15 +255,16 @@ def _draw(bank: Filterbank, bounds: Bounds, title: str, path: Path) -> None:
     figure.savefig(path, dpi=130)
 
 
-def _repair(bank: Filterbank, weights: Weights | None, name: str, path: Path) -> Summary:
-    tight = tighten(bank)
-    if weights is None and path.suffix.lower() == ".safetensors":
-        written = tight
-        save(tight, path)
+def _repair(bank: Filterbank, whole: Whole, name: str, path: Path) -> Summary:
+    """Tighten `bank` in place, and write it with the rest of `whole`."""
+    before = bank.filters.clone()
+    tighten(bank, inplace=True)
+    if isinstance(whole, nn.Module) and path.suffix.lower() == ".safetensors":
+        save(whole, path)
     else:
-        repaired = (weights or Weights(bank.filters)).replaced(name, tight.filters)
-        written = copy.deepcopy(tight)
-        written.filters.copy_(repaired.filters(name))  # as rounded to the file's precision
+        weights = whole if isinstance(whole, Weights) else Weights({name: before})
+        repaired = weights.replaced(name, bank.filters)
+        bank.filters.copy_(repaired.filters(name))  # as rounded to the file's precision
         repaired.write(path, name)
-    change = float((written.filters - bank.filters).norm() / bank.filters.norm())
-    return {"output": str(path), "condition": float(written.bounds().condition), "change": change}
+    change = float((bank.filters - before).norm() / before.norm())
+    return {"output": str(path), "condition": float(bank.bounds().condition), "change": change}

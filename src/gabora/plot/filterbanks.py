@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from torch import Tensor
+from torch import Tensor, nn
 
 from gabora.frames.filterbank import Filterbank
 from gabora.frames.operators import Bounds
@@ -15,17 +15,23 @@ from gabora.plot.images import axes_or_current, decibels
 
 @torch.no_grad()
 def response(
-    bank: Filterbank, *, ax: Axes | None = None, range_db: float = 80.0, bounds: Bounds | None = None, **style: Any
+    bank: Filterbank | nn.Conv1d,
+    *,
+    ax: Axes | None = None,
+    range_db: float = 80.0,
+    bounds: Bounds | None = None,
+    **style: Any,
 ) -> Line2D:
     """Draw a bank's gain on each tone in decibels, its aliasing, and the frame bounds that hold for every signal.
 
     Args:
-        bank: The filters and their stride.
+        bank: A `Filterbank`, or an `nn.Conv1d` with one input channel.
         ax: Where to draw; pyplot's current axes by default.
         range_db: How far below the upper bound the axis may reach.
         bounds: The bounds to mark; `bank.bounds()` by default.
         **style: Passed to matplotlib for the line of the gain, which is returned.
     """
+    bank = bank if isinstance(bank, Filterbank) else Filterbank.from_conv1d(bank, drop_bias=True)
     ax, tones, bounds = axes_or_current(ax), tone_response(bank), bounds or bank.bounds()
     frequencies, gain = tones.frequencies.cpu(), _level(tones.gain)
     lower, upper = float(_level(bounds.lower)), float(_level(bounds.upper))
