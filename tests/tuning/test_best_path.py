@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gabora.tuning.best_path import best_path
+from gabora.tuning.ridges.best_path import best_path
 from tests.reference.tracking import best_score
 
 

@@ -11,7 +11,7 @@ from gabora.jobs.inputs import source_of
 from gabora.jobs.outputs import with_ending
 from gabora.plot.tracks import track_figure
 from gabora.plot.tuning import save_figure
-from gabora.tuning.ridge_picture import ridge_picture
+from gabora.tuning.ridges.ridge_picture import ridge_picture
 from gabora.tuning.tracking import MAX_INSTANTS, Target, follow, prepare
 
 ENDINGS = (".csv", ".png")

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from gabora.dsp.pooling import pool_axis
 from gabora.plot.images import decibels, draw
-from gabora.tuning.ridge_picture import Picture
+from gabora.tuning.ridges.ridge_picture import Picture
 from gabora.tuning.tracking import Track
 
 _POINTS = 4000

@@ -12,9 +12,9 @@ from torch import Tensor
 from gabora.dsp.bands import check_band, zoom
 from gabora.dsp.precision import no_autocast
 from gabora.dsp.source import Progress, Source, no_progress
-from gabora.tuning.best_path import best_path
-from gabora.tuning.evidence import UNIT, Comb, evidence, order_spacing, summits
-from gabora.tuning.ridge import FIRST_WINDOW, refine
+from gabora.tuning.ridges.best_path import best_path
+from gabora.tuning.ridges.evidence import UNIT, Comb, evidence, order_spacing, summits
+from gabora.tuning.ridges.ridge import FIRST_WINDOW, refine
 
 MAX_INSTANTS = 2**19
 MAX_ORDERS = 32

@@ -9,7 +9,7 @@ from torch import Tensor
 from gabora.dsp.blocks import block_size
 from gabora.dsp.pooling import pool_axis, pool_peaks
 from gabora.frames.stft import STFT
-from gabora.tuning.evidence import Comb
+from gabora.tuning.ridges.evidence import Comb
 from gabora.tuning.tracking import Track
 
 _COLUMNS, _ROWS = 1200, 1000

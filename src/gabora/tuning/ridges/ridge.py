@@ -17,8 +17,8 @@ from gabora.dsp.fourier import power
 from gabora.dsp.source import Progress
 from gabora.dsp.windows import Window, segment_offsets
 from gabora.frames.stft import STFT
-from gabora.tuning.evidence import Comb, height, order_spacing
-from gabora.tuning.local_fits import Sliding
+from gabora.tuning.ridges.evidence import Comb, height, order_spacing
+from gabora.tuning.ridges.local_fits import Sliding
 
 FIRST_WINDOW = 4
 """The length of the window that cuts the lines out. Lengths of Gaussian windows in a row add as squares."""

@@ -1,0 +1,1 @@
+"""The steps of `track`: the evidence, the best path through it, and its refinement."""
