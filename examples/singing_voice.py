@@ -17,7 +17,7 @@ from gabora.jobs.clips import mono_blocks
 SAMPLE_RATE, HOP, WINDOW, BANDS, COLUMNS = 8000, 112, 372, 80, 115  # the lectures' picture, up to 4 kHz
 LENGTH = (COLUMNS - 1) * HOP
 STEP, SECTION, BREATH = 1.0, 15.0, 0.15  # seconds: between clips, in a group, and around a word
-SEEDS, EPOCHS = 2, 5
+SEEDS, EPOCHS = 2, 10
 
 
 def excerpts(path):
@@ -39,7 +39,6 @@ def main():
     mel = partial(gb.learn.frontend, "mel", **sizes)
     frontends = {
         "mel": mel,
-        "not averaged": lambda: gb.MelFilterbank(mel(), averaging="none"),
         "averaged": lambda: gb.MelFilterbank(mel()),
         "learned": partial(gb.learn.frontend, "filterbank-mel", **sizes),
     }

@@ -152,6 +152,14 @@ def test_patterns_find_the_label_group_and_fold(tmp_path, name, pattern, expecte
     assert ((entry.label, entry.group, entry.fold), problems) == (expected, [])
 
 
+def test_arrays_are_clips_in_a_folder_of_their_own_and_notes_elsewhere(tmp_path):
+    for name in "README.txt", "pump/1.wav", "pump/1.csv", "fan/1.mat", "fan/2.csv":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    entries, problems = find_entries(tmp_path)
+    assert ([entry.path.name for entry in entries], problems) == (["1.mat", "2.csv", "1.wav"], [])
+
+
 @pytest.mark.parametrize(
     ("inner", "options", "status", "message"),
     [

@@ -47,7 +47,7 @@ def test_tables_as_people_save_them_give_the_same_clips(tmp_path, text, encoding
         ('path,label\na.wav,"dog\nb.wav,cat\n', "end of data"),
         ("path,label,start\na.wav,dog,1\n", "both a start and an end"),
         ("path,label,start,end\na.wav,dog,2,1\n", "Line 2 runs from 2 to 1 s"),
-        ("path,label,start,end\na.wav,dog,,1\n", "Line 2 runs from nan"),
+        ("path,label,start,end\na.wav,dog,,1\nb.wav,cat,0,1\n", "Line 2 runs from nan"),
         ("path,label,start,end\na.wav,dog,0,soon\n", "'soon' at line 2"),
         ("path,label,start_sample,end_sample\na.wav,dog,0,99\n", "'start_sample' is not understood"),
     ],

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gabora.cli._console import complain, printable, progress_for, usage
-from gabora.cli._options import Channel, Device, Json, Output, SampleRate, Variable, positive
+from gabora.cli._options import Channel, Device, Json, Output, SampleRate, Scheduler, Variable, positive
 
 
 def _names(text: str) -> Any:
@@ -59,9 +59,7 @@ def compare(
     epochs: Annotated[int | None, _effort("By default 5 to 60, so that a run sees about 40,000 clips.")] = None,
     per_class: Annotated[int | None, _effort("The most training clips from each class.")] = None,
     workers: Annotated[int | None, _effort("Local processes; by default, one for each core.")] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.", rich_help_panel="Effort")
-    ] = None,
+    scheduler: Scheduler = None,
     sample_rate: SampleRate = None,
     channel: Channel = None,
     variable: Variable = None,

@@ -1,7 +1,7 @@
 """`gabora predict`."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,6 +13,7 @@ from gabora.cli._options import Channel, Device, Duration, Json, SampleRate, Sta
 
 if TYPE_CHECKING:
     from gabora.dsp.source import Progress
+    from gabora.io.detections import DetectionWriter
 
 
 def predict(
@@ -51,15 +52,12 @@ def predict(
     selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
     stems = output_stems(inputs, output, [SUFFIXES[kind]]) if output else [None] * len(inputs)
     table = partial(DetectionWriter, kind=kind, f_max=classifier.sample_rate / 2)
-    printed = None if output or as_json else table(sys.stdout)
 
     def job(path: Path, stem: Path | None, progress: "Progress") -> Summary:
         stream = selection.open(path)
         found = [row for row in detect(classifier, stream, hop=hop, progress=progress) if row["score"] >= min_score]
         found = merged(found) if merge else found
         summary = {"input": str(path), "predictions": found, "note": stream.note}
-        if printed is not None:
-            printed.write(str(path), found)
         if stem is None:
             return summary
         with atomic(target := with_ending(stem, SUFFIXES[kind])) as draft, draft.open("w", encoding="utf-8") as file:
@@ -67,7 +65,16 @@ def predict(
         return summary | {"output": str(target)}
 
     summaries = (attempt(path, partial(job, path, stem)) for path, stem in zip(inputs, stems, strict=True))
-    report((s for s in summaries if printed is None or "error" in s), _as_text, as_json=as_json)
+    report(summaries if output or as_json else _printed(summaries, table(sys.stdout)), _as_text, as_json=as_json)
+
+
+def _printed(summaries: Iterable[Summary], table: "DetectionWriter") -> Iterator[Summary]:
+    """Write the rows of each input that succeeded, and pass on those that failed."""
+    for summary in summaries:
+        if "error" in summary:
+            yield summary
+        else:
+            table.write(summary["input"], summary["predictions"])
 
 
 def _as_text(summary: Mapping[str, Any]) -> str:

@@ -24,7 +24,6 @@ from gabora.jobs.labelling import find_entries
 from gabora.jobs.predict import MODEL
 from gabora.learn.comparison import Comparison
 from gabora.learn.dataset import Labelling
-from gabora.learn.pictures import ScatteringImage
 from gabora.learn.study import Study, Trial
 from gabora.plot.comparisons import accuracy_figure, filters_figure, training_figure
 from gabora.plot.tuning import save_figure
@@ -124,8 +123,7 @@ def write_report(comparison: Comparison, output: Path) -> None:
         save_figure(training_figure(comparison), training)
         save_figure(filters_figure(comparison), filters)
         save(comparison.best, model)
-        module = comparison.best.frontend
-        save(module.scattering if isinstance(module, ScatteringImage) else module, frontend)
+        save(comparison.best.frontend, frontend)
 
 
 @dataclass(frozen=True)

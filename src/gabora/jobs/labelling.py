@@ -32,8 +32,7 @@ def find_entries(
     if root is not None:
         raise ValueError("A root is for the paths in a table. Give the table in place of the folder, or no root.")
     found = [path for path in find_recordings(source, skip=skip) if not _set_aside(path.relative_to(source))]
-    audio = [path for path in found if is_recording(path, audio_only=True)]
-    if not (paths := audio if 2 * len(audio) >= len(found) else found):  # text beside audio is notes, not signals
+    if not (paths := _without_notes(found, source)):
         raise ValueError(f"{source} holds no recordings.")
     if pattern is None and all("_nohash_" in path.name for path in paths):
         pattern = _SPEECH_COMMANDS
@@ -80,6 +79,15 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 def _set_aside(relative: Path) -> bool:
     """Whether a path is in a top folder such as `_background_noise_` or `__MACOSX`."""
     return len(relative.parts) > 1 and relative.parts[0].startswith("_")
+
+
+def _without_notes(paths: list[Path], source: Path) -> list[Path]:
+    """Text and arrays are notes, not signals, where they lie beside audio or beside the classes' folders."""
+    audio = {path for path in paths if is_recording(path, audio_only=True)}
+    noted = {path.parent for path in audio}
+    if 2 * sum(path.parent == source for path in paths) < len(paths):
+        noted.add(source)
+    return [path for path in paths if path in audio or path.parent not in noted]
 
 
 def _empty_classes(source: Path, entries: list[Entry], skip: Path | None) -> list[Problem]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from torch import nn
 
+from gabora.dsp.checks import check_sample_rate
 from gabora.dsp.scales import frequency_scale
 from gabora.features.compression import Log
 from gabora.features.mel import MelSpectrogram
 from gabora.features.mel_filterbank import MelFilterbank
 from gabora.features.scattering import GaborScattering
-from gabora.dsp.checks import check_sample_rate
 from gabora.frames.constant_q import ConstantQ
 from gabora.frames.filterbank import Filterbank
 from gabora.frames.stft import STFT

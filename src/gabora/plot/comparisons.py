@@ -31,9 +31,9 @@ def accuracy_figure(comparison: Comparison) -> Figure:
             colour = {"better": "C2", "worse": "C3"}.get(run["verdict"], "0.5")
             difference.errorbar(100 * run["difference"], row, xerr=100 * run["difference_error"], fmt="o", color=colour)
     accuracy.set_yticks(range(len(runs)), map(_name, runs), parse_math=False)
-    accuracy.set_xlabel("Test accuracy (%) ± 1 standard error; | a seed")
+    accuracy.set_xlabel("Test accuracy (%)\n± one standard error; | is a seed")
     difference.axvline(0, color="0.8", zorder=0)
-    difference.set_xlabel("Points above mel; grey is no clear difference")
+    difference.set_xlabel("Points above mel\ngrey: no clear difference")
     table = [[float("nan") if value is None else 100 * value for value in run["recall"].values()] for run in runs]
     figure.colorbar(recall.imshow(table, vmin=0, vmax=100, aspect="auto", interpolation="nearest"), label="Recall (%)")
     if len(classes) <= _MOST_CLASSES:
