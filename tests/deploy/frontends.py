@@ -1,0 +1,83 @@
+"""Front-ends that cover every way of freezing, each moved from where it started as training would move it."""
+
+import torch
+from torch import nn
+
+import gabora as gb
+
+
+def per_bin(n_fft):
+    return torch.linspace(n_fft, n_fft / 4, n_fft // 2 + 1)[:, None]
+
+
+def mel(compression=None, hop_length=16, **options):
+    return gb.MelSpectrogram(gb.STFT(64, hop_length, sample_rate=8000, **options), 8, compression=compression)
+
+
+def scattering(hop_length=4, **options):
+    return gb.GaborScattering([gb.STFT(16, hop_length, 14, **options), gb.STFT(8, 2, **options), gb.STFT(4, 2)])
+
+
+def pruned():
+    whole = scattering(pad_mode="reflect")
+    return whole.prune(whole.paths.bins.sum(1) % 3 == 1)
+
+
+def network():
+    return nn.Sequential(
+        gb.augment.Noise(),
+        mel(gb.Log(1e-3, reference=1)),
+        nn.BatchNorm1d(8),
+        nn.Conv1d(8, 5, 3, padding="same", dilation=2),
+        nn.Sequential(nn.ReLU(), nn.Dropout(), nn.MaxPool1d(3, 2, 1)),
+        nn.Conv1d(5, 4, 3, padding=2),
+    )
+
+
+def filters(dtype=torch.float32):
+    return torch.randn(5, 12, dtype=dtype)
+
+
+STREAMABLE = {
+    "stft": lambda: gb.STFT(64, 16, 50.5, learn="win_length"),
+    "tail": lambda: gb.STFT(60, 45, pad_mode="reflect"),
+    "no-tail": lambda: gb.STFT(60, 45, cover_tail=False, window="blackman", scale="area"),
+    "prime": lambda: gb.STFT(31, 20, pad_mode="reflect"),
+    "gaps": lambda: gb.STFT(16, 41),
+    "fractional": lambda: gb.STFT(45, 30.7, 40, window="gaussian", scale="energy", pad_mode="reflect"),
+    "own-window": lambda: gb.STFT(32, 7.25, window=lambda r: 1 - 2 * r.abs()),
+    "per-bin": lambda: gb.STFT(64, 16, per_bin(64), learn="win_length"),
+    "per-bin-fractional": lambda: gb.STFT(64, 16.3, per_bin(64), learn="win_length"),
+    "two-sided": lambda: gb.STFT(16, 4.5, torch.linspace(8, 16, 16)[:, None]),
+    "magnitude": lambda: gb.Spectrogram(gb.STFT(60, 45), 1),
+    "pcen": lambda: mel(gb.PCEN(8, reference=1, learn=True)),
+    "filterbank": lambda: gb.Filterbank(filters(), 3, padding=(0, 11), learn=True),
+    "filterbank-complex": lambda: gb.Filterbank(filters(torch.cfloat), 5, padding=15, dilation=2, pad_mode="replicate"),
+    "filterbank-power": lambda: gb.Spectrogram(gb.Filterbank(filters(), 16, padding=20), 0.6),
+    "mel-filterbank": lambda: gb.MelFilterbank(mel(pad_mode="reflect"), learn=("centres", "averaging")),
+    "scattering": lambda: scattering(learn="win_length"),
+    "pruned": pruned,
+    "network": network,
+}
+FREEZABLE = STREAMABLE | {
+    "learned-hop": lambda: mel(gb.Decibels(), learn=("win_length", "hop_length")),
+    "log": lambda: mel(gb.Log(1e-4)),
+    "pcen-peak": lambda: mel(gb.PCEN(smoothing=0.002)),
+    "circular": lambda: gb.Filterbank(filters(torch.cfloat), 5),
+    "scattering-fractional": lambda: scattering(3.5),
+}
+
+
+def trained(name):
+    module = FREEZABLE[name]().eval()
+    for parameter in module.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return module
+
+
+def assert_matches(ours, original, tolerance=1e-4):
+    """Every value is within `tolerance` of the largest, and a complex original has become a trailing axis."""
+    if original.is_complex() and not ours.is_complex():
+        original = torch.view_as_real(original)
+    assert ours.shape == original.shape
+    assert (ours - original).abs().max() <= tolerance * original.abs().max()
