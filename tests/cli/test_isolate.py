@@ -39,6 +39,12 @@ def isolate(gabora, tmp_path):
     return run
 
 
+def test_an_offset_makes_no_clicks_and_belongs_to_zero_hertz(isolate):
+    x = 9.81 + 0.01 * tone(700)
+    assert isolate(x, "--f-min", 500).abs().max() < 0.012
+    assert (isolate(x, "--f-max", 300) - 9.81).abs().max() < 0.003
+
+
 def test_a_band_keeps_its_level_in_every_channel_without_clipping(isolate):
     gains = torch.tensor([[0], [300.0], [-1]])
     kept = isolate(gains * (tone(200) + tone(700) + tone(1500)), "--f-min", 500, "--f-max", 1000)

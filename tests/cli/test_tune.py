@@ -73,6 +73,26 @@ def test_a_zoom_has_true_axes_and_levels(gabora, write, tmp_path, scale, level):
     assert saved["magnitude"][np.abs(hertz - 1234.5).argmin(), middle] == pytest.approx(expected, rel=0.01, abs=0)
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_an_offset_leaves_no_trace(gabora, write, tmp_path):
+    x = sine(500, 0.5, amplitude=0.002, noise=1e-5)
+    result = gabora("tune", write("plain.wav", x), write("offset.wav", x + 9.81), *GRID, "-o", tmp_path)
+    assert result.out.count("A constant offset of 9.81 was removed") == 1
+    plain, offset = (np.load(tmp_path / name)["magnitude"] for name in ("plain.npz", "offset.npz"))
+    np.testing.assert_allclose(offset, plain, atol=1e-3 * plain.max())
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_one_blocked_output_stops_them_all(gabora, write, tmp_path):
+    (tmp_path / "out" / "a.npz").mkdir(parents=True)
+    assert "a.npz is a folder" in gabora("tune", write("a.wav", sine(500, 0.1)), *GRID, "-o", tmp_path / "out").err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.npz"]
+
+
+def test_a_silent_channel_says_how_to_pick_another(gabora, write, tmp_path):
+    assert "--channel" in gabora("tune", write("a.wav", np.c_[np.zeros(800), sine(500, 0.1)]), "-o", tmp_path).err
+
+
 def test_an_overview_keeps_one_click_and_full_has_every_bin(gabora, write, tmp_path, monkeypatch):
     for module in (fit, plan):
         monkeypatch.setattr(module, "FULL_DETAIL", 2**14)

@@ -130,6 +130,35 @@ def test_short_signals_and_odd_grids(length, settings, monkeypatch):
     assert relative_error(stft.inverse(stft(x), length=length), x) < 1e-5
 
 
+def test_a_narrow_zoom_may_use_the_whole_signal():
+    t = torch.arange(10_000) / 1000
+    x = torch.sin(2 * torch.pi * 50 * t) + torch.sin(2 * torch.pi * 50.5 * t)
+    stft = gb.tune(x, sample_rate=1000, f_min=48, f_max=53, vary="none")
+    column = stft.magnitude(x)[:, stft.columns(len(x)) // 2]
+    low, between, high = (column[(stft.frequencies - hertz).abs().argmin()] for hertz in (50, 50.25, 50.5))
+    assert min(low, high) > 3 * between
+
+
+def test_a_wandering_baseline_does_not_choose_the_window():
+    t = torch.arange(20_000) / 360
+    beats = (0.7 + 0.2 * torch.rand(70)).cumsum(0)
+    x = torch.exp(-0.5 * ((t[:, None] - beats) / 0.012) ** 2).sum(1) + 0.01 * torch.randn(len(t))
+    assert gb.tune(x + torch.sin(2 * torch.pi * 0.25 * t), vary="none").win_length < 0.7 * 360
+
+
+def test_the_ends_are_not_clicks():
+    lengths = gb.tune(torch.sin(0.785 * torch.arange(8000.0) + 1), **GRID).win_length
+    assert lengths[50:80].min() > 500
+
+
+def test_the_survey_of_a_long_signal_reaches_its_end(monkeypatch):
+    monkeypatch.setattr(plan, "FULL_DETAIL", 2**13)
+    x = 1e-3 * torch.randn(20_000)
+    x[-400:] += 1
+    x[-200:] -= 2
+    assert max(excerpt.max() for excerpt in plan._excerpts(Source.of(x, None))) > 0.9
+
+
 def test_a_constant_is_tuned():
     assert gb.tune(torch.ones(300), **GRID).magnitude(torch.ones(300)).isfinite().all()
 
@@ -145,6 +174,8 @@ def test_a_constant_is_tuned():
         (torch.ones(100).index_fill(0, torch.tensor(50), torch.nan), {}, r"Sample 50 \(at 0.5 s\) is NaN"),
         (torch.ones(100), {"f_max": 60}, "0 to 50 Hz"),
         (torch.ones(100), {"n_fft": 64, "hop_length": 60}, "at most 32"),
+        (torch.ones(100), {"f_min": 10, "f_max": 11}, "at least 4 Hz wide"),
+        (torch.ones(100), {"window": torch.hann_window}, "take a size"),
         (torch.ones(100), {"vary": "all"}, "both, time"),
         (torch.ones(100), {"loss": lambda m: m}, "one finite number"),
     ],

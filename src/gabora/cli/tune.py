@@ -121,6 +121,8 @@ def _as_text(summary: Mapping[str, Any]) -> str:
         f"Tuned windows: {samples[0]:.0f} to {samples[1]:.0f} samples ({duration(seconds[0])} to "
         f"{duration(seconds[1])}), n_fft={summary['n_fft']}, {hop}",
     ]
+    if offset := summary["offset_removed"]:
+        lines.append(f"A constant offset of {offset:.6g} was removed first.")
     if overview:
         lines.append(
             "Overview: a coarser grid with no refinement, pooled to {} × {} by keeping the peak of each {} × {} bins. "

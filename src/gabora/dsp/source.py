@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gabora.dsp.checks import check_sample_rate
-from gabora.dsp.precision import working
+from gabora.dsp.precision import widened, working
 
 Progress = Callable[[str, float], None]
 """Is told the name of the present stage, and the share of it that is done."""
@@ -32,12 +32,14 @@ class Source:
         length: The number of samples.
         sample_rate: In hertz.
         start: The time of the first sample in seconds.
+        note: Which part of a file this is, and how to pick another, for error messages.
     """
 
     fetch: Callable[[int, int], Tensor]
     length: int
     sample_rate: float
     start: float = 0.0
+    note: str | None = None
 
     @classmethod
     def of(cls, x: Tensor | ArrayLike, sample_rate: float | None) -> "Source":
@@ -80,8 +82,27 @@ class Source:
                 )
             peak = max(peak, largest)
         if not peak:
-            raise ValueError("The signal is silent: every sample is zero.")
+            raise ValueError(f"The signal is silent: its samples are all the same. {self.note or ''}".strip())
         return peak
+
+    def centred(self, progress: Progress = no_progress) -> tuple["Source", float]:
+        """The signal less its mean, and that mean, if it is an offset rather than chance. Otherwise itself, and zero.
+
+        Zero padding would turn an offset into a click at each end, which can drown a weak signal.
+        """
+        peak, total, squares = self.peak(progress), 0.0, 0.0
+        for span in self.spans(_SCAN, "reading", progress):
+            samples = self.fetch(*span).real.double() / peak
+            total, squares = total + float(samples.sum()), squares + float(samples @ samples)
+        if total**2 <= max(0.01 * self.length, 16) * squares:
+            return self, 0.0
+        offset = total / self.length * peak
+
+        def fetch(start: int, stop: int) -> Tensor:
+            samples = self.fetch(start, stop)
+            return (widened(samples) - offset).to(samples.dtype)
+
+        return replace(self, fetch=fetch), offset
 
     def cached(self, progress: Progress = no_progress) -> "Source":
         """The same signal held in memory, if it is short enough, for work that reads it many times."""

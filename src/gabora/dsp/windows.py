@@ -50,6 +50,14 @@ class Window:
                 f"window={self.shape!r} is not known. Use one of {', '.join(SHAPES)}, "
                 "or a function of r that gives the window on -0.5 <= r < 0.5."
             )
+        if callable(self.shape):
+            try:
+                self.profile(torch.zeros(1))
+            except TypeError as error:
+                raise ValueError(
+                    "A window of your own must map a tensor of r = offset / length to its values, such as "
+                    "lambda r: torch.cos(torch.pi * r). torch's window functions take a size instead."
+                ) from error
         if self.scale not in get_args(Scale):
             raise ValueError(f"scale={self.scale!r} is not known. Use one of {', '.join(get_args(Scale))}.")
 

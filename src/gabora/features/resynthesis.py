@@ -62,7 +62,7 @@ def isolate(
     region = Region.of(f_min=f_min, f_max=f_max, track=track, orders=orders, width=width)
     rate = stft.sample_rate or 1
     region.limits(rate, 0, x.shape[-1] / rate if x.ndim else 0)
-    kept = region.take(stft, x)
+    kept = region.take(stft, x, x.mean(-1, keepdim=True))
     return x - kept if remove else kept
 
 
@@ -123,9 +123,12 @@ class Region:
             )
         return max(0, lowest - self.width / 2), min(highest + self.width / 2, sample_rate / 2)
 
-    def take(self, stft: STFT, x: Tensor, start: float = 0.0) -> Tensor:
-        """The part of `x` in this region. `start` is the time of its first sample."""
-        c, rate, length = stft(x), stft.sample_rate or 1, x.shape[-1]
+    def take(self, stft: STFT, x: Tensor, mean: Tensor, start: float = 0.0) -> Tensor:
+        """The part of `x` in this region. `start` is the time of its first sample.
+
+        The whole signal's `mean` goes round the transform, since zero padding would make it a click at each end.
+        """
+        c, rate, length = stft(x - mean), stft.sample_rate or 1, x.shape[-1]
         rows, dtype = c.shape[-2], c.dtype.to_real()
         frequencies = signed_bins(stft.n_fft, rows, c.device).abs().to(dtype) * (rate / stft.n_fft)
         durations = stft.lengths.table(torch.float64, rows).detach().to(c.device) / rate
@@ -139,7 +142,7 @@ class Region:
         if self.track is not None:
             mask = mask * _spanned(self.track[0].to(c.device), times, durations)
         kept = stft.inverse(c * mask.T, length)
-        return kept if x.is_complex() else kept.real
+        return (kept if x.is_complex() else kept.real) + mean * (self.track is None and not self.f_min)
 
     def _bands(self, times: Tensor, durations: Tensor, rate: float) -> Iterator[tuple[Tensor, Tensor]]:
         """The lower and upper edge of each part, for windows `(segment, frequency)` at these times."""

@@ -179,6 +179,8 @@ class STFT(Frame):
             raise ValueError("The signal is a single number. Give a tensor of shape (..., time).")
         *batch, length = x.shape
         count, n_fft = self.columns(length), self.n_fft
+        if not x.numel():
+            raise ValueError(f"The batch is empty: it has shape {tuple(x.shape)}.")
         x = x.reshape(-1, length)
         if self._two_sided:
             x = x.to(x.dtype.to_complex())

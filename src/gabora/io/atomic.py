@@ -15,6 +15,8 @@ def atomic(path: str | PathLike[str], *, tag: str = "") -> Iterator[Path]:
     statement, and none of the files appears unless all were written.
     """
     path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder, so a file cannot be written there.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".partial-{tag}{secrets.token_hex(8)}{path.suffix}")
     try:

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
@@ -40,6 +41,7 @@ def load(path: str | PathLike[str], **supplied: Any) -> Any:
         path: The file.
         **supplied: Your own code, which a file cannot hold, under the name of its argument: `window=my_window`.
     """
+    Path(path).open("rb").close()  # for the system's own word on a file that is missing or cannot be read
     try:
         with safe_open(Path(path), "pt") as file:
             saved = json.loads((file.metadata() or {})["gabora"])
@@ -85,7 +87,7 @@ def _describe(value: Any, argument: str, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, dict):
         return {"dict": {key: _describe(item, argument, tensors) for key, item in value.items()}}
     if not callable(value):
-        return value
+        return value.item() if isinstance(value, np.generic) else value
     if name := _public_name(value):
         return {"class": name, "arguments": {key: _describe(v, key, tensors) for key, v in value.arguments().items()}}
     return {"supplied": argument}

@@ -29,4 +29,5 @@ def source_of(stream: Stream, device: str) -> Source:
         stream.length,
         stream.sample_rate,
         stream.offset / stream.sample_rate,
+        stream.note,
     )

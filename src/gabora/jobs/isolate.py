@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gabora.dsp.precision import widened
 from gabora.dsp.source import Progress, Source, no_progress
 from gabora.features.resynthesis import LEAST_WIDTH, Region
 from gabora.frames.excerpts import excerpt
@@ -58,7 +59,7 @@ def isolate_file(
     peak = source.peak(progress)
     f_min, f_max = region.limits(rate, source.start, source.start + length / rate)
     if transform is None:
-        stft = _tuned(source, region, f_min, f_max, progress)
+        stft = _tuned(source.centred(progress)[0], region, f_min, f_max, progress)
     elif transform.sample_rate is not None and math.isclose(transform.sample_rate, rate, rel_tol=1e-6):
         stft = transform.to(device)
     else:
@@ -129,13 +130,16 @@ def _blocks(
     margin = stft.n_fft
     bins_per_sample = stft.n_fft / 2 * stft.columns(length) / length
     size = max(4 * margin, int(_BLOCK_BINS / bins_per_sample))
+    spans = source_of(stream, device).spans(_SCAN, "reading", progress)
+    means = torch.cat([widened(stream.read(*span)).sum(1, keepdim=True) for span in spans], 1).sum(1, True) / length
     for start in range(0, length, size):
         progress("isolating", start / length)
         stop = min(start + size, length)
         part, first, end = excerpt(stft, length, start - margin, stop + margin)
         part = _one_window_a_segment(part, end - first, band)
         x = stream.read(first, end).to(device)
-        kept = torch.stack([region.take(part, channel, (stream.offset + first) / rate) for channel in x])
+        seconds = (stream.offset + first) / rate
+        kept = torch.stack([region.take(part, row, mean, seconds) for row, mean in zip(x, means.to(x), strict=True)])
         yield x[:, start - first : stop - first], kept[:, start - first : stop - first]
 
 

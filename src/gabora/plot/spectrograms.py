@@ -31,13 +31,13 @@ def spectrogram(module: Any, x: Tensor, *, ax: Axes | None = None, range_db: flo
         raise ValueError(f"The signal has shape {tuple(x.shape)}. Draw one channel at a time, such as x[0].")
     x = x.flatten()
     magnitude = module.magnitude(x) if hasattr(module, "magnitude") else module(x).abs()
-    frequencies = module.frequencies
-    if isinstance(module, STFT) and len(magnitude) > len(frequencies):
-        frequencies = torch.fft.fftfreq(module.n_fft, 1 / (module.sample_rate or 1), dtype=torch.float64)
-    if isinstance(module, NSGT):  # the other rows are there only for the inverse
-        magnitude, frequencies = magnitude[module.bins], frequencies[module.bins]
+    frequencies, frame = module.frequencies, getattr(module, "frame", module)
+    if isinstance(frame, STFT) and len(magnitude) > len(frequencies):
+        frequencies = torch.fft.fftfreq(frame.n_fft, 1 / (module.sample_rate or 1), dtype=torch.float64)
+    if isinstance(frame, NSGT):  # the other rows are there only for the inverse
+        magnitude, frequencies = magnitude[frame.bins], frequencies[frame.bins]
     ax = axes_or_current(ax)
-    if isinstance(module, ConstantQ):
+    if isinstance(frame, ConstantQ):
         ax.set_yscale("log")
     levels = decibels(magnitude, float(magnitude.max()))
     style = {"cmap": "magma", "vmin": -range_db, "vmax": 0} | style

@@ -28,6 +28,7 @@ from gabora.tuning.windows.plan import check_grid, prepared, survey
 _HEIGHT = 0.15  # of a window where it meets a change point; a Hann window has 0.13% of its energy beyond
 _OCTAVES = 4  # from the longest window to the shortest
 _SHORTEST = 4.0
+_LEAST_FITTED = 16.0
 _LEAST_SCALE = 256  # a signal of clicks calls for short windows, but what lies between them does not
 _STRETCH = 4  # longest windows that share one choice of length
 _TIE = 0.002  # a shorter window must lower the loss by more than this share of it
@@ -190,7 +191,9 @@ def _choose_lengths(
     spans = np.array([stretch.stop - stretch.start for stretch in stretches])
     lengths = np.tile(ladder, (len(stretches), 1))
     if vary == "time":
-        lengths = np.minimum(lengths, np.maximum(spans[:, None] / (2 * layout.reach), ladder[-1]))
+        fitting = spans[:, None] / (2 * layout.reach)
+        # A stretch too short even for half the shortest window is a click, which needs one that it cannot slip past.
+        lengths = np.minimum(lengths, np.where(fitting < max(ladder[-1] / 2, _LEAST_FITTED), ladder[-1], fitting))
     segments = torch.nn.functional.pad(x, (size // 2, size)).unfold(0, size, 1)
     offsets = segment_offsets(size, x.dtype, x.device)
 

@@ -6,8 +6,7 @@ from torch import Tensor
 from gabora.dsp.source import Progress, Source, no_progress
 from gabora.dsp.windows import Shape
 from gabora.frames.stft import STFT
-from gabora.tuning.windows.criteria import LossName
-from gabora.tuning.windows.descent import Loss
+from gabora.tuning.windows.criteria import Loss, LossName
 from gabora.tuning.windows.fit import Settings, Tuner
 from gabora.tuning.windows.search import Vary
 
@@ -26,7 +25,7 @@ def tune(
     regularise: bool = True,
     progress: Progress = no_progress,
 ) -> STFT:
-    """Tuner an STFT to one signal, so that its magnitudes are as sharp as the signal allows.
+    """Fit an STFT to one signal, so that its magnitudes are as sharp as the signal allows.
 
     A search over a ladder of window lengths comes first, then gradient descent. A bin leaves the best single window
     only where that gains more than noise would give. No window is shorter than two hops, so the result inverts.

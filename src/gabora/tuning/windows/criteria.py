@@ -1,13 +1,14 @@
 """The losses that `tune` knows by name."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 from torch import Tensor
 
 from gabora.features.mel_bands import MelBands
 from gabora.tuning import losses
-from gabora.tuning.windows.descent import Loss
 
+Loss = Callable[[Tensor], Tensor]
 LossName = Literal["entropy", "renyi-entropy", "kurtosis", "l1-over-l2", "mel-entropy"]
 
 _MEL_BANDS = 80
@@ -26,6 +27,15 @@ def root_magnitude(floor: Tensor) -> Loss:
     component raises its share and so lowers the entropy.
     """
     return lambda magnitude: (magnitude * magnitude + floor[:, None]).sqrt().sqrt().mean()
+
+
+def evenness(magnitude: Tensor) -> Tensor:
+    """The log of the mean of |S|^½ at unit mean power, by which one window is chosen for a whole signal.
+
+    Unlike entropy or ℓ¹/ℓ², it is not ruled by one strong line, such as hum or a wandering baseline.
+    """
+    power = magnitude * magnitude + 1e-18
+    return power.sqrt().sqrt().mean().log() - power.mean().log() / 4
 
 
 def named_loss(name: LossName, n_fft: int, sample_rate: float, band: tuple[float, float], bins: slice) -> Loss:

@@ -1,7 +1,6 @@
 """Gradient descent on a regularised field of window lengths."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,11 +15,10 @@ from gabora.dsp.windows import Window
 from gabora.frames.kernels import Kernel, SharedWindow
 from gabora.frames.ladder import design_ladder
 from gabora.tuning.losses import total_variation
+from gabora.tuning.windows.criteria import Loss
 from gabora.tuning.windows.evidence import FREQUENCY, TIME
 from gabora.tuning.windows.plan import Plan
 from gabora.tuning.windows.search import Field
-
-Loss = Callable[[Tensor], Tensor]
 
 _TOLERANCE = 1e-2  # of the ladder that gradients are taken on
 _SMOOTHNESS = 0.01

@@ -119,7 +119,7 @@ def compare(rungs: Iterator[Rung], start: int, stop: int, floor: Floor, *, stric
         size = rung.size
         # The signal's ends would pass for clicks, so columns whose long window overhangs them do not count.
         centres = torch.arange(len(long), device=long.device)[:, None] * (size // 2)
-        inside = ((centres >= 0.8 * rung.length) & (centres <= stop - start - 0.8 * rung.length)).to(long)
+        inside = ((centres >= rung.length) & (centres <= stop - start - rung.length)).to(long)
         short = _neighbourhood(_halve(short, TIME)[: len(long)] * inside) + 1e-20
         long = _neighbourhood(_halve(long, FREQUENCY) * inside) + 1e-20
         counted = _neighbourhood(inside)

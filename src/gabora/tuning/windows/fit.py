@@ -14,15 +14,15 @@ from gabora.dsp.interpolation import interpolate
 from gabora.dsp.source import Progress, Source, no_progress
 from gabora.dsp.windows import Shape, Window
 from gabora.frames.stft import STFT
-from gabora.tuning import losses
-from gabora.tuning.windows.criteria import LossName, check_loss, named_loss, root_magnitude
-from gabora.tuning.windows.descent import Loss, Objective, descend
+from gabora.tuning.windows.criteria import Loss, LossName, check_loss, evenness, named_loss, root_magnitude
+from gabora.tuning.windows.descent import Objective, descend
 from gabora.tuning.windows.evidence import TIME, Evidence, analyse, compare, context
 from gabora.tuning.windows.plan import FULL_DETAIL, check_grid, prepared, rows_within, survey
 from gabora.tuning.windows.search import Field, Vary, marginal, pooled, search
 
 MAX_BINS = 2**38
 
+_FEWEST_LINES = 4
 _ONE_PIECE_BINS = 2**26
 _BLOCK_BINS = 2**23
 
@@ -79,6 +79,12 @@ class Tuner:
         self.source, self.settings, self.progress = source, settings, progress
         self.hertz = check_band(settings.f_min, settings.f_max, source.sample_rate)
         scaled, self.peak = prepared(source, progress)
+        cycles = (self.hertz[1] - self.hertz[0]) * source.length / source.sample_rate
+        if cycles < _FEWEST_LINES:
+            raise ValueError(
+                f"A signal this short cannot resolve {self.hertz[0]:g} to {self.hertz[1]:g} Hz. Use a band at least "
+                f"{_FEWEST_LINES * source.sample_rate / source.length:.3g} Hz wide, or a longer stretch."
+            )
         self.device = scaled.read(0, 1).device
         band = zoom(scaled, *self.hertz, max_factor=settings.largest_zoom())
         self.band = band = replace(band, source=band.source.cached(progress))
@@ -198,7 +204,7 @@ class Tuner:
             loss = named_loss(loss, plan.n_fft * self.band.factor, self.source.sample_rate, self.hertz, bins)
         elif loss is None:
             floor = plan.floor.at(plan.n_fft)[self.rows]
-            loss = losses.l1_over_l2 if self.settings.vary == "none" else root_magnitude(floor)
+            loss = evenness if self.settings.vary == "none" else root_magnitude(floor)
         window = Window(self.settings.window, "energy")
         return Objective(source.read(0, source.length), plan, window, self.rows, loss)
 

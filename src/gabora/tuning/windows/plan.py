@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.source import Progress, Source
-from gabora.tuning import losses
+from gabora.tuning.windows.criteria import evenness
 from gabora.tuning.windows.evidence import NOISE, Floor, Rung, analyse, compare
 
 FULL_DETAIL = 2**21
@@ -94,18 +94,19 @@ def survey(
         progress: Is told how far the survey is.
     """
     length = min(source.length, FULL_DETAIL)
-    lengths = _candidates(length, n_fft, hop)
+    width = band[1] - band[0]
+    lengths = _candidates(length, width, n_fft, hop)
     excerpts = _excerpts(source)
     floor = Floor.under(torch.cat(excerpts), lengths[len(lengths) // 2])
     spread = torch.zeros(len(lengths), dtype=torch.float64)
-    longer, shorter = torch.zeros(2, len(lengths) - 1)
+    # For each pair of neighbours, whether the longer wins anywhere, and whether the shorter does.
+    longer, shorter = torch.full((2, len(lengths) - 1), wide or source.length > FULL_DETAIL)
 
     def noting_spread(rungs: Iterable[Rung]) -> Iterator[Rung]:
         for index, rung in enumerate(rungs):
-            picture = (rung.power[:, rows_within(band, 2 * rung.size)] + 1e-18).sqrt_()
+            picture = rung.power[:, rows_within(band, 2 * rung.size)].sqrt()
             # The bins at DC and Nyquist are real, so noise is sparser in them, which would favour having few rows.
-            evenness = math.log(losses.l1_over_l2(picture) / math.sqrt(picture.numel())) + 0.3 / rung.size
-            spread[index] += evenness / len(excerpts)
+            spread[index] += (float(evenness(picture)) + 0.25 / rung.size) / len(excerpts)
             yield rung
 
     for done, samples in enumerate(excerpts):
@@ -113,23 +114,21 @@ def survey(
         rungs = noting_spread(analyse(samples - samples.mean(), lengths))
         for index, evidence in enumerate(compare(rungs, 0, len(samples), floor)):
             least, most = evidence.gain[:, rows_within(band, 2 * len(evidence.frequencies) - 2)].aminmax()
-            longer[index], shorter[index] = (
-                max(float(longer[index]), float(most)),
-                max(float(shorter[index]), -float(least)),
-            )
+            longer[index] |= bool(most > NOISE)
+            shorter[index] |= bool(least < -NOISE)
 
     # A window of this length has a square footprint in a picture of ordinary proportions.
     square = math.log2(2 * math.sqrt(length) / lengths[0])
-    best = _least(spread, square, 0.002 + 0.5 / math.sqrt(length))
-    wide = wide or source.length > FULL_DETAIL
+    best = _least(spread, square, 0.001 + 0.35 / math.sqrt(length * 2 * width))
     # A rung to spare at the short end, since the evidence for a click fades an octave before its best window.
-    low = max(0, min([math.floor(best), *(((shorter > NOISE) | wide).nonzero().flatten() - 1).tolist()]))
-    high = max([math.ceil(best), *(((longer > NOISE) | wide).nonzero().flatten() + 1).tolist()])
+    low = max(0, min([math.floor(best), *(shorter.nonzero().flatten() - 1).tolist()]))
+    high = max([math.ceil(best), *(longer.nonzero().flatten() + 1).tolist()])
     if single:
         low, high = math.floor(best), math.ceil(best)
     affordable = min(_MOST_OCTAVES, int(math.log2(_MOST_BINS / length)))
+    centre = min(best, (best + 2 * square) / 3)  # steady tones would pull it to windows longer than a picture needs
     while high - low > affordable and not (n_fft and hop):
-        if (low + high) / 2 > (best + 2 * square) / 3:
+        if (low + high) / 2 > centre:
             high -= 1
         else:
             low += 1
@@ -160,9 +159,10 @@ def grid(length: int, shortest: float, longest: float, n_fft: int | None, hop: i
     return size, step
 
 
-def _candidates(length: int, n_fft: int | None, hop: int | None) -> list[float]:
-    shortest = max(SHORTEST_WINDOW, 2 * (hop or 0))
-    useful = min(length / 3, 32 * math.sqrt(length), _LONGEST_WINDOW)
+def _candidates(length: int, width: float, n_fft: int | None, hop: int | None) -> list[float]:
+    """Windows from those that hold two bins in the band, up to a third of the signal, or all of it for a narrow band."""
+    shortest = max(SHORTEST_WINDOW, 2 * (hop or 0), 2 / width)
+    useful = min(max(min(length / 3, 64 * math.sqrt(length)), min(length, 32 / width)), _LONGEST_WINDOW)
     lengths = [float(n_fft or 2 ** max(int(math.log2(useful)), math.ceil(math.log2(shortest))))]
     while lengths[0] / 2 >= shortest:
         lengths.insert(0, lengths[0] / 2)
@@ -174,7 +174,7 @@ def _excerpts(source: Source) -> list[Tensor]:
         return [source.read(0, source.length)]
     # The loudest stretch of each part, since calls and faults may be rare.
     size = FULL_DETAIL // _EXCERPTS
-    starts = torch.arange(0, source.length - size + 1, size)
+    starts = torch.arange(0, source.length, size).clamp_max(source.length - size)
     loudness = torch.tensor([float(source.read(start, start + size).var()) for start in starts.tolist()])
     parts = zip(starts.tensor_split(_EXCERPTS), loudness.tensor_split(_EXCERPTS), strict=True)
     return [source.read(start, start + size) for start in (int(at[loud.argmax()]) for at, loud in parts)]
