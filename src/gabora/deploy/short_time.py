@@ -126,7 +126,10 @@ class ShortTime(Stage):
         elif isinstance(kernel, Ladder):
             mixtures = _mixtures(kernel._heights(lengths[0]), len(kernel.fit)).T[:, None]
             lengths, fit = kernel.lengths, kernel.fit
-        self.fourier = None if isinstance(kernel, DirectSum) else Fourier(n_fft, rows)
+            if whole and 2 * rows * n_fft <= MAX_WEIGHTS:  # one matrix spares a copy of every segment for each rung
+                mixed = mixtures[:, 0].T @ kernel.rungs(stft.window, lengths)[0]
+                tapers = _waves(torch.arange(rows).outer(torch.arange(n_fft)), n_fft).mul_(mixed).flatten(0, 1).T
+        self.fourier = Fourier(n_fft, rows) if tapers is None else None
         turns = signed_bins(n_fft, rows, lengths.device).double() * (2 * math.pi / n_fft)
         for name, value in {"lengths": lengths, "turns": turns, "fit": fit, "mixtures": mixtures}.items():
             self.register_buffer(name, None if value is None else value.clone())

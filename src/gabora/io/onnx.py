@@ -11,7 +11,7 @@ from gabora.io.atomic import atomic
 
 _TOLERANCE = 1e-4
 _OPSET = 18
-_TRACED_LENGTH, _TRIED_LENGTH = 65536, 40009
+_TRACED_LENGTH, _TRIED_LENGTH = 65536, 16001
 
 
 def export_onnx(
