@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import conv1d, max_pool2d, pad
 
 from gabora.dsp.correlation import real_rows
-from gabora.features.compression import PCEN, _peak
+from gabora.dsp.segments import mirror_images
+from gabora.features.compression import PCEN, item_peak, normalised
 from gabora.features.mel_filterbank import MelFilterbank
 from gabora.frames.filterbank import Filterbank
 
@@ -164,7 +165,7 @@ class Normalisation(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Compress `(..., frequency, time)`."""
-        energy = features / (self.reference or _peak(features, None, self.floor))
+        energy = features / (self.reference or item_peak(features, None, self.floor))
         return self._compress(energy, self._smooth(energy, energy[..., :1], self.memory))
 
     def resume(self, features: Tensor, level: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -185,16 +186,12 @@ class Normalisation(nn.Module):
         return total[..., 2:]
 
     def _compress(self, energy: Tensor, smooth: Tensor) -> Tensor:
-        _, gain, bias, exponent = self.settings
-        levelled = energy * (smooth + self.floor) ** -gain
-        return (exponent * (levelled / bias).log1p()).expm1() * bias**exponent
+        return normalised(energy, smooth + self.floor, *self.settings[1:])
 
 
 def extended(x: Tensor, margin: int, zeros: tuple[int, int]) -> Tensor:
     """The signal with `margin` samples of its mirror image at each end, and zeros beyond those."""
     if margin:
-        length, steps = x.shape[-1], torch.arange(margin, device=x.device)
-        period = steps.new_full((), 2 * length - 2).clamp_min(1)  # ONNX takes a variable divisor only as a tensor
-        before, after = (index % period for index in (margin - steps, length + steps))
-        x = torch.cat([x[..., before.minimum(period - before)], x, x[..., after.minimum(period - after)]], -1)
+        before, after = mirror_images(x.shape[-1], margin, x.device)
+        x = torch.cat([x[..., before], x, x[..., after]], -1)
     return pad(x, zeros)

@@ -16,9 +16,7 @@ def working(x: Tensor | ArrayLike) -> Tensor:
     if not isinstance(x, Tensor):
         array = np.asarray(x)
         if array.dtype.kind not in "biufc":
-            raise TypeError(
-                f"Expected a tensor or an array of numbers, not {type(x).__name__}. A recording has .samples."
-            )
+            raise TypeError(f"Expected a tensor or an array, not {type(x).__name__}. A recording has .samples.")
         x = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     return x if x.dtype in _WORKING else x.to(torch.promote_types(x.dtype, torch.float32))
 

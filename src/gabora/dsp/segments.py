@@ -37,21 +37,22 @@ def reflect(x: Tensor, margin: int) -> Tensor:
     """Extend `x` by its mirror image, `margin` samples at each end. The signal may be shorter than the margin."""
     if x.ndim == 2 and margin < x.shape[-1]:
         return pad(x, (margin, margin), "reflect")
-    before, after = _mirror_images(x.shape[-1], margin, x.device)
+    before, after = mirror_images(x.shape[-1], margin, x.device)
     return torch.cat([x[..., before], x, x[..., after]], -1)
 
 
 def fold_back(x: Tensor, margin: int) -> Tensor:
     """The adjoint of `reflect`: add the margins onto the samples that they mirror."""
     head, body, tail = x.split([margin, x.shape[-1] - 2 * margin, margin], -1)
-    images = torch.cat(_mirror_images(body.shape[-1], margin, x.device))
+    images = torch.cat(mirror_images(body.shape[-1], margin, x.device))
     return body.index_add(-1, images, torch.cat([head, tail], -1))
 
 
-def _mirror_images(length: int, margin: int, device: torch.device) -> tuple[Tensor, Tensor]:
+def mirror_images(length: int, margin: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The sample that each of the `margin` before a signal mirrors, and each of those after it."""
     steps = torch.arange(margin, device=device)
-    period = max(1, 2 * length - 2)
-    index = torch.stack([steps - margin, steps + length]) % period
+    period = steps.new_full((), 2 * length - 2).clamp_min(1)  # ONNX takes a variable divisor only as a tensor
+    index = torch.stack([margin - steps, steps + length]) % period
     before, after = torch.minimum(index, period - index)
     return before, after
 

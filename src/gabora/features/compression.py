@@ -38,7 +38,7 @@ class Log(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compress `(..., frequency, time)`."""
         features = _checked(features)
-        return (features + self.floor * (self.reference or _peak(features, lengths, self.floor))).log_()
+        return (features + self.floor * (self.reference or item_peak(features, lengths, self.floor))).log_()
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -67,7 +67,7 @@ class Decibels(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compress `(..., frequency, time)`."""
         features, floor = _checked(features), 10 ** (-self.range_db * self.power / 20)
-        return features.clamp_min(floor * _peak(features, lengths, floor)).log10_() * (20 / self.power)
+        return features.clamp_min(floor * item_peak(features, lengths, floor)).log10_() * (20 / self.power)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -124,12 +124,11 @@ class PCEN(nn.Module):
             raise ValueError(f"This PCEN has n_bands={self.n_bands}, but the features have {rows} rows.")
         settings = (self.smoothing, self.gain, self.bias, self.exponent)
         smoothing, gain, bias, exponent = (setting(features.dtype).to(features.device) for setting in settings)
-        energy = features / (self.reference or _peak(features, lengths, self.floor))
+        energy = features / (self.reference or item_peak(features, lengths, self.floor))
         steps = torch.cat([energy[..., :1], smoothing * energy[..., 1:]], -1)
         with no_autocast(steps):
             smooth = _decaying_sum(steps, (1 - smoothing).clamp_min(torch.finfo(steps.dtype).tiny).log())
-        levelled = energy * (-gain * (smooth + self.floor).log()).exp()
-        return (exponent * (levelled / bias).log1p()).expm1() * bias**exponent
+        return normalised(energy, smooth + self.floor, gain, bias, exponent)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module as it was before any training."""
@@ -142,6 +141,12 @@ class PCEN(nn.Module):
             raise ValueError(f"{name}={value} is not between {low:g} and {high:g}.")
         exact = torch.full((self.n_bands, 1), value, dtype=torch.float64)
         return Positive(exact, low, high, learn=self.learn).to(torch.get_default_dtype())
+
+
+def normalised(energy: Tensor, level: Tensor, gain: Tensor, bias: Tensor, exponent: Tensor) -> Tensor:
+    """PCEN's formula, given the smoothed level with its floor."""
+    levelled = energy * (-gain * level.log()).exp()
+    return (exponent * (levelled / bias).log1p()).expm1() * bias**exponent
 
 
 def _decaying_sum(x: Tensor, rate: Tensor) -> Tensor:
@@ -162,7 +167,7 @@ def _decaying_sum(x: Tensor, rate: Tensor) -> Tensor:
     return y.flatten(-2)[..., :length]
 
 
-def _peak(features: Tensor, lengths: Tensor | None, floor: float) -> Tensor:
+def item_peak(features: Tensor, lengths: Tensor | None, floor: float) -> Tensor:
     """Each item's largest value, `(..., 1, 1)`: 1 if it is silent, and never so small that `floor` times it is zero."""
     if lengths is None:
         peak = features.amax((-2, -1), keepdim=True)

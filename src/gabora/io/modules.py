@@ -1,7 +1,7 @@
 """Saving modules as safetensors. Loading never runs code from the file.
 
-A module can be saved if it is public and has an `arguments()` method, which gives what its constructor needs. The manual
-describes the format, under "Saved files".
+A module can be saved if it is public and has an `arguments()` method, which gives what its constructor needs. The
+manual describes the format, under "Saved files".
 """
 
 import json

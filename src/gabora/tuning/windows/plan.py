@@ -160,7 +160,7 @@ def grid(length: int, shortest: float, longest: float, n_fft: int | None, hop: i
 
 
 def _candidates(length: int, width: float, n_fft: int | None, hop: int | None) -> list[float]:
-    """Windows from those that hold two bins in the band, up to a third of the signal, or all of it for a narrow band."""
+    """Windows from those with two bins in the band, up to a third of the signal, or all of it for a narrow band."""
     shortest = max(SHORTEST_WINDOW, 2 * (hop or 0), 2 / width)
     useful = min(max(min(length / 3, 64 * math.sqrt(length)), min(length, 32 / width)), _LONGEST_WINDOW)
     lengths = [float(n_fft or 2 ** max(int(math.log2(useful)), math.ceil(math.log2(shortest))))]
