@@ -63,6 +63,75 @@ def test_neither_an_overtone_nor_an_undertone_is_taken(present, asked):
     assert relative_error(gb.track(x, **BAND, orders=asked), truth).max() < 0.01
 
 
+def tones(*lines, noise=0.0):
+    """Two seconds at 8 kHz of steady lines, each given as hertz and amplitude."""
+    t = torch.arange(16000, dtype=torch.float64) / 8000
+    return sum(size * torch.sin(2 * torch.pi * hertz * t) for hertz, size in lines) + noise * torch.randn_like(t)
+
+
+@pytest.mark.parametrize(
+    ("hertz", "band", "noise", "highest"),
+    [(hertz, (80, 800), 0, 3) for hertz in (196, 220, 262, 392)]
+    + [(hertz, (25, 180), 0.01, 3) for hertz in (50, 60, 75, 90, 100)]
+    + [(230.7, (80, 800), 0, 6)],
+)
+def test_a_clean_lone_tone_is_order_one(hertz, band, noise, highest):
+    x = tones((hertz, 1), noise=noise)
+    track = gb.track(x, sample_rate=8000, f_min=band[0], f_max=band[1], orders=range(1, highest + 1))
+    assert (track.hertz / hertz - 1).abs().max() < 2e-3
+
+
+@pytest.mark.parametrize("present", [(2, 3), (2, 3, 4), (3, 4, 5)])
+def test_a_clean_tone_may_lack_its_fundamental(present):
+    x = tones(*((130 * order, 1) for order in present))
+    track = gb.track(x, sample_rate=8000, f_min=80, f_max=800, orders=range(1, present[-1] + 1))
+    assert (track.hertz - 130).abs().max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("hertz", "others", "band", "noise", "tolerance"),
+    [
+        pytest.param(1000, [(1060, 0.8)], (800, 1200), 0.05, 0.2, id="nearly as loud"),
+        pytest.param(1000, [(1060, 0.1)], (800, 1200), 0.05, 0.2, id="faint"),
+        pytest.param(1000, [(970, 0.5)], (800, 1200), 0.5, 0.5, id="in noise"),
+        pytest.param(1000, [(1060, 0.5), (955, 0.5)], (800, 1200), 0.05, 0.2, id="on both sides"),
+        pytest.param(1000, [(1130, 3)], (900, 1100), 0.05, 0.2, id="louder, outside the band"),
+        pytest.param(1000, [(887, 3)], (900, 1100), 0.05, 0.2, id="louder, with its flank in the band"),
+        pytest.param(1000, [(1157, 10)], (900, 1100), 0.05, 0.5, id="far louder"),
+        pytest.param(47, [(50, 0.7)], (25, 180), 0, 0.25, id="mains"),
+        pytest.param(3950, [], (3000, 4000), 0, 0.5, id="mirror at Nyquist"),
+        pytest.param(3990, [], (3000, 4000), 0.01, 2, id="mirror that the search cannot part"),
+        pytest.param(8, [], (5, 2000), 0.01, 0.1, id="mirror at zero"),
+    ],
+)
+def test_a_second_line_is_kept_out(hertz, others, band, noise, tolerance):
+    track = gb.track(tones((hertz, 1), *others, noise=noise), sample_rate=8000, f_min=band[0], f_max=band[1])
+    assert (track.hertz - hertz).abs().max() < tolerance
+    assert (track.hertz - hertz).abs().median() < tolerance / 10
+
+
+@pytest.mark.parametrize("hertz", [900, 1100])
+def test_a_line_may_lie_on_the_edge_of_the_band(hertz):
+    track = gb.track(tones((hertz, 1), noise=0.1), sample_rate=8000, f_min=900, f_max=1100)
+    assert (track.hertz - hertz).abs().max() < 0.2
+
+
+def test_a_second_line_is_kept_out_of_a_sweep():
+    (x, truth), (other, _) = sweep(200, 300), sweep(215, 315, noise=0)
+    error = relative_error(gb.track(x + 0.6 * other, **BAND), truth)
+    assert error.median() < 1e-4
+    assert error.max() < 0.01
+
+
+@pytest.mark.parametrize(("swing", "tremolo"), [(2, 0), (8, 0.3), (18, 0.5), (30, 0.3)])
+def test_the_sidebands_of_a_vibrato_are_not_second_lines(swing, tremolo):
+    t = torch.arange(2 * RATE) / RATE
+    cycle = 2 * torch.pi * 6 * t
+    x = (1 + tremolo * cycle.cos()) * torch.sin(2 * torch.pi * 300 * t + swing / 6 * cycle.sin())
+    times, hertz = gb.track(x + 0.02 * torch.randn_like(x), **BAND)
+    assert (hertz - 300 - swing * torch.cos(2 * torch.pi * 6 * times)).abs().median() < swing / 40
+
+
 def test_an_order_may_pass_nyquist_on_the_way():
     x, truth = sweep(200, 380, orders=(1, 2))
     assert relative_error(gb.track(x, **BAND, orders=(1, 2, 7)), truth).max() < 0.01

@@ -153,7 +153,9 @@ def follow(comb: Comb, target: Target, progress: Progress = no_progress) -> Trac
         measuring = [math.sqrt(searching[0] ** 2 - FIRST_WINDOW**2)]
     with no_autocast(comb.candidates):
         path = best_path(evidence(comb, searching, progress), round(_STEP_COST * UNIT))
-        ridge = refine(comb, summits(comb, comb.candidates[path], _SHORTEST), measuring, progress)
+        # The search sees a line near Nyquist and its mirror image as one. Refinement must start on the line's side.
+        highest = (comb.nyquist - 0.5 / (searching[-1] * comb.interval)) / comb.orders[0]
+        ridge = refine(comb, summits(comb, comb.candidates[path], _SHORTEST).clamp_max(highest), measuring, progress)
     times = comb.band.source.start + comb.interval * torch.arange(comb.count).to(ridge.hertz)
     win_length = hop * (ridge.length.square() + FIRST_WINDOW**2).sqrt()
     return Track(times, ridge.hertz.clamp(target.f_min, target.f_max), ridge.confidence, win_length)

@@ -23,7 +23,8 @@ _NOISE_HEIGHT = 0.6  # the mean of log(1 + power / mean power) in Gaussian noise
 _SILENCE = 1e-13  # the power of rounding errors in a signal whose peak is one
 _RANGE = 1e-5  # lines with less than this share of the strongest one's power count as floor
 _FLOOR_TAPS, _FLOOR_STEP = 15, 4  # the floor is the median of so many bins, so far apart
-_FEWEST_PERIODS = 4  # in a window, for a line to stand clear of zero hertz
+_FEWEST_PERIODS = 4  # in a window, for a line to stand clear of zero hertz or of the next order
+_LOBE = 6 / math.pi  # the bins from a peak to where its power has fallen by a factor of e
 _LOW_ORDER_BONUS = 0.1  # breaks the tie between the readings of a lone line
 _OVERTONE_PENALTY = {2: 0.5, 3: 0.25}
 
@@ -53,6 +54,11 @@ class Comb:
     def interval(self) -> float:
         """The seconds from one instant to the next."""
         return self.hop / self.band.source.sample_rate
+
+    @property
+    def nyquist(self) -> float:
+        """The top of the band in hertz, about which every line has a mirror image."""
+        return self.band.shift + self.band.source.sample_rate / 2
 
     @property
     def cell(self) -> float:
@@ -123,6 +129,7 @@ class _Rung:
         lines = candidates.new_tensor(comb.orders)[:, None] * candidates
         self.centres = self.bin_of(lines)
         self.visible = (self.centres <= self.rows - 1) & ((lines * length * comb.interval >= _FEWEST_PERIODS) | last)
+        self.resolved = order_spacing(comb.orders) * candidates * length * comb.interval >= _FEWEST_PERIODS
         self.searched = slice(int(self.centres.min()), int(self.centres.max()) + 2)
         hertz = comb.band.shift + self.bins * (comb.band.source.sample_rate / n_fft)
         cells = ((hertz / lines[:, :1]).log() / comb.cell).round()
@@ -153,10 +160,24 @@ class _Rung:
         """The height of the spectrum at each order of each candidate, `(order, segment, candidate)`."""
         taps = reflect(level[:, ::_FLOOR_STEP], _FLOOR_TAPS // 2).unfold(1, _FLOOR_TAPS, 2)
         floor = interpolate(taps.median(2).values, self.bins[:: 2 * _FLOOR_STEP], self.bins, 1)
-        heights = height(level, floor + _RANGE * level[:, self.searched].amax(1, keepdim=True))
+        faintest = _RANGE * level[:, self.searched].amax(1, keepdim=True)
+        # An empty bin scores zero, as noise does. Any less would favour the candidates whose orders are out of sight.
+        heights = height(level + faintest * (math.expm1(_NOISE_HEIGHT) / math.log(2)), floor + faintest)
         lines = []
         for centres, cells in zip(self.centres, self.cells, strict=True):
             peaks = heights.new_full((len(level), len(centres) + 2), -_NOISE_HEIGHT)
             peaks.scatter_reduce_(1, cells.expand_as(heights), heights, "amax")
-            lines.append(peaks[:, 1:-1].maximum(interpolate(heights, self.bins, centres, 1)))
-        return torch.stack(lines) * self.visible[:, None]
+            line = peaks[:, 1:-1].maximum(interpolate(heights, self.bins, centres, 1))
+            lines.append(line.masked_fill_(self._flanks(heights, centres, line), 0))
+        found = torch.stack(lines)
+        # Where the window cannot keep the orders apart, one line covers several of them. It must count only once.
+        return found * (self.visible[:, None] & (self.resolved | (found == found.amax(0))))
+
+    def _flanks(self, heights: Tensor, centres: Tensor, line: Tensor) -> Tensor:
+        """Where `line`, the heights at `centres`, shows no more than the flank of a peak beyond either end of them."""
+        flanks = torch.zeros_like(line, dtype=torch.bool)
+        for end, outward in ((centres[0], -1), (centres[-1], 1)):
+            edge, beyond = interpolate(heights, self.bins, torch.stack([end, end + outward]), 1).split(1, 1)
+            fall = ((centres - end) / _LOBE).square().to(line)
+            flanks |= (beyond > edge) & (line > 0) & (line < edge - fall + 1)
+        return flanks

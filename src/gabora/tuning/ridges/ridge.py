@@ -17,6 +17,7 @@ from gabora.dsp.fourier import power
 from gabora.dsp.source import Progress
 from gabora.dsp.windows import Window, segment_offsets
 from gabora.frames.stft import STFT
+from gabora.tuning.ridges.beats import WIDER, Beats
 from gabora.tuning.ridges.evidence import Comb, height, order_spacing
 from gabora.tuning.ridges.local_fits import Sliding
 
@@ -28,8 +29,10 @@ _EDGE = 2  # instants at each end whose first window reaches past the signal
 _TINY = 1e-14
 
 _FEWEST_PERIODS = 5  # of the gap between lines, for a window to keep them apart
+_OWN_PERIODS = 3  # of that gap, below which the second line that a window lets in may be the next order
 _NOISE_SPAN = 5  # windows over which noise is averaged
 _NOISE_GROWTH = 1.1  # the most that noise may grow from one window to the next: more is the line's own changing level
+_LEAKAGE = 1e-5  # the share of the lines' power that counts as noise, or an empty order would pass for a clean line
 _STEADYING = 0.25  # the share of the usual level mixed into the present one, which tames a fade
 _FAINT = 4  # the ratio of line to noise below which errors outgrow their formula
 _SUSPECT, _CONFIRMED = 1.5, 9  # squared changes, in variances, from a window to the next, and from that to the third
@@ -47,6 +50,14 @@ class Ridge(NamedTuple):
     length: Tensor
 
 
+class _Estimate(NamedTuple):
+    """Through one window: the frequency, its variance, and the longest so far that keeps a second line out."""
+
+    track: Tensor
+    variance: Tensor
+    needed: Tensor
+
+
 def refine(comb: Comb, hertz: Tensor, lengths: Sequence[float], progress: Progress) -> Ridge:
     """Refine a path, choosing at each instant among windows of `lengths` hops, which increase in equal ratios."""
     low, high = comb.candidates[[0, -1]] * comb.interval
@@ -58,7 +69,8 @@ def refine(comb: Comb, hertz: Tensor, lengths: Sequence[float], progress: Progre
         lines = _turn_back(comb, carrier)
         confidence = _confidence(lines, spacing * carrier)
         estimates = _estimates(lines, comb.orders, carrier, track, confidence + _LEAST_WEIGHT, lengths)
-        track, length = _choose(estimates, lengths, _FEWEST_PERIODS / (spacing * carrier))
+        mirror = 2 * (comb.nyquist * comb.interval - comb.orders[0] * carrier).abs()
+        track, length = _choose(estimates, lengths, _FEWEST_PERIODS / mirror.minimum(spacing * carrier))
         track = track.clamp(low, high)
     return Ridge(track / comb.interval, confidence, length)
 
@@ -84,7 +96,7 @@ def _turn_back(comb: Comb, carrier: Tensor) -> Tensor:
 
     size = block_size(len(window), carrier)
     lines = join((block(start, min(start + size, comb.count)) for start in range(0, comb.count, size)), comb.count, 1)
-    return lines * (carrier.new_tensor(comb.orders)[:, None] * carrier < shift + hop / 2)
+    return lines * (carrier.new_tensor(comb.orders)[:, None] * carrier < comb.nyquist * comb.interval)
 
 
 def _confidence(lines: Tensor, gap: Tensor) -> Tensor:
@@ -105,14 +117,16 @@ def _confidence(lines: Tensor, gap: Tensor) -> Tensor:
 
 def _estimates(
     lines: Tensor, orders: Sequence[float], carrier: Tensor, track: Tensor, weights: Tensor, lengths: Sequence[float]
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """The frequency measured through each window, and its variance.
+) -> Iterator[_Estimate]:
+    """The frequency measured through each window.
 
     Within a window, a line's drift in phase gives its frequency. Noise disturbs its level just as much as its phase, so
     the drift in level gives the noise, whatever its colour, and with that the weight of each order.
     """
     present = torch.zeros_like(track)
     present[_EDGE:-_EDGE] = 1
+    floor = _LEAKAGE * sum(map(power, lines)) + _TINY
+    needed = torch.zeros_like(track)
     densities: dict[float, Tensor] = {}
     for length in lengths:
         window, span = Sliding(length, track), Sliding(_NOISE_SPAN * length, track)
@@ -123,15 +137,18 @@ def _estimates(
         spread = second / mass - centre * centre
         span_mass = span.sum(mass)
         pull, information, clarity = (torch.full_like(track, start) for start in (0, _TINY, _TINY))
+        beats, crowded = Beats(length, present), torch.zeros_like(track, dtype=torch.bool)
         for order, line in zip(orders, lines, strict=True):
-            parts = window.moments(present * torch.view_as_real(line * _wave(order * turns)).T, 2)
+            turned = line * _wave(order * turns)
+            parts = window.moments(present * torch.view_as_real(turned).T, 2)
             value, slope = torch.complex(parts[:, 0], parts[:, 1])
             level = power(value) / mass
             drift = (slope - centre * value) * value.conj() / mass
             density = 4 * length * drift.real.square() / (level + _TINY) / spread
             local = torch.stack([level, density, densities.get(order, density)])
             usual, density, before = span.sum(local * mass) / span_mass
-            densities[order] = density.minimum(_NOISE_GROWTH * before).clamp_min(_TINY)
+            densities[order] = density.minimum(_NOISE_GROWTH * before).maximum(floor)
+            crowded |= beats.found(turned, densities[order])
             weight = order * length / densities[order]
             pull += weight * drift.imag
             information += order * weight * level.lerp(usual * mass, _STEADYING).relu()
@@ -139,17 +156,21 @@ def _estimates(
         resolution = 6 / length / (2 * math.pi)
         faintness = _FAINT * sum(order * order for order in orders) / clarity
         precision = information * spread
-        yield guess + resolution * pull / precision, resolution**2 / 4 / precision * (1 + faintness**2)
+        stranger = length / WIDER * order_spacing(orders) * carrier > _OWN_PERIODS
+        needed = needed.masked_fill(crowded & stranger, length)
+        leak = (needed > 0) * (1 - mass)  # a window that an end cuts short lets some of a second line in
+        variance = resolution**2 / 4 * ((1 + faintness**2) / precision + leak**2)
+        yield _Estimate(guess + resolution * pull / precision, variance, needed)
 
 
-def _choose(
-    estimates: Iterator[tuple[Tensor, Tensor]], lengths: Sequence[float], shortest: Tensor
-) -> tuple[Tensor, Tensor]:
+def _choose(estimates: Iterator[_Estimate], lengths: Sequence[float], shortest: Tensor) -> tuple[Tensor, Tensor]:
     """Lengthen the window at each instant until that changes the estimate by more than noise would (Lepski's rule).
 
-    A true bend changes it still more at the following length, which tells it from a fluke.
+    A true bend changes it still more at the following length, which tells it from a fluke. Beating would pass for a
+    bend, so the window is never shorter than one that is needed to keep a second line out.
     """
-    tracks, variances = zip(*estimates, strict=True)
+    tracks, variances, needs = zip(*estimates, strict=True)
+    shortest = shortest.maximum(needs[-1])
     steps = [longer - shorter for shorter, longer in pairwise(tracks)]
     changes = [
         Sliding(2.5 * length + 16, step).sum((step * step / variance).clamp_max(1e3))
