@@ -99,6 +99,7 @@ def test_a_clean_tone_may_lack_its_fundamental(present):
         pytest.param(1000, [(887, 3)], (900, 1100), 0.05, 0.2, id="louder, with its flank in the band"),
         pytest.param(1000, [(1157, 10)], (900, 1100), 0.05, 0.5, id="far louder"),
         pytest.param(47, [(50, 0.7)], (25, 180), 0, 0.25, id="mains"),
+        pytest.param(64, [(70, 0.7)], (25, 180), 0, 0.25, id="fainter, but seen by a shorter window"),
         pytest.param(3950, [], (3000, 4000), 0, 0.5, id="mirror at Nyquist"),
         pytest.param(3990, [], (3000, 4000), 0.01, 2, id="mirror that the search cannot part"),
         pytest.param(8, [], (5, 2000), 0.01, 0.1, id="mirror at zero"),

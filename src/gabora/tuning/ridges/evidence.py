@@ -128,7 +128,9 @@ class _Rung:
         self.bins = torch.arange(self.rows, device=candidates.device)
         lines = candidates.new_tensor(comb.orders)[:, None] * candidates
         self.centres = self.bin_of(lines)
-        self.visible = (self.centres <= self.rows - 1) & ((lines * length * comb.interval >= _FEWEST_PERIODS) | last)
+        # A window fades in over an octave. A sudden start would favour the line just above it over one just below.
+        clear = (lines * length * comb.interval / _FEWEST_PERIODS).log2().add(0.5).clamp(float(last), 1)
+        self.visible = (self.centres <= self.rows - 1) * clear.float()
         self.resolved = order_spacing(comb.orders) * candidates * length * comb.interval >= _FEWEST_PERIODS
         self.searched = slice(int(self.centres.min()), int(self.centres.max()) + 2)
         hertz = comb.band.shift + self.bins * (comb.band.source.sample_rate / n_fft)
@@ -171,7 +173,7 @@ class _Rung:
             lines.append(line.masked_fill_(self._flanks(heights, centres, line), 0))
         found = torch.stack(lines)
         # Where the window cannot keep the orders apart, one line covers several of them. It must count only once.
-        return found * (self.visible[:, None] & (self.resolved | (found == found.amax(0))))
+        return found * self.visible[:, None] * (self.resolved | (found == found.amax(0)))
 
     def _flanks(self, heights: Tensor, centres: Tensor, line: Tensor) -> Tensor:
         """Where `line`, the heights at `centres`, shows no more than the flank of a peak beyond either end of them."""
