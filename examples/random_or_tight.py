@@ -11,7 +11,7 @@ from spoken_digits import LENGTH, SAMPLE_RATE, digits, show
 import gabora as gb
 
 FILTER_LENGTHS, KINDS = (16, 64, 256, 1024), ("random", "tight")
-SEEDS, EPOCHS, PER_CLASS = 4, 12, 60
+SEEDS, EPOCHS, PER_CLASS = 3, 10, 60
 
 
 def main():
