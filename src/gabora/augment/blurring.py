@@ -35,7 +35,7 @@ def blur(x: Tensor | ArrayLike, stft: STFT, kernel: Tensor | ArrayLike, *, phase
     Returns:
         `(..., time)`. Differentiable in the signal, the kernel and whatever the STFT learns.
 
-    Example:
+    Examples:
         >>> x = torch.randn(3, 16000)
         >>> blur(x, STFT(512, 128), gaussian_kernel((11, 11), (4, 0.8))).shape
         torch.Size([3, 16000])

@@ -36,7 +36,7 @@ class Blur(ItemWise):
         keep_level: Give each item the energy that it had.
         p: The probability that an item is changed.
 
-    Example:
+    Examples:
         >>> Blur(sample_rate=16000, time_width=0.006).report(torch.randn(16000)).draws[0][0]["time_width"]
         0.006
     """
@@ -96,7 +96,7 @@ class SpectrogramBlur(ItemWise):
         frequency_width: The same in rows.
         p: The probability that an item is changed.
 
-    Example:
+    Examples:
         >>> SpectrogramBlur()(torch.rand(4, 80, 101)).shape
         torch.Size([4, 80, 101])
     """

@@ -17,7 +17,7 @@ class Compose(Augmentation):
             runs on every item, in eval mode too, and `lengths` shrink in proportion to the time axis.
         p: The probability that an item goes through the augmentations at all.
 
-    Example:
+    Examples:
         >>> from gabora.augment import Blur, Noise
         >>> Compose([Blur(sample_rate=16000, p=0.5), Noise(snr=(10, 30))])(torch.randn(4, 16000)).shape
         torch.Size([4, 16000])

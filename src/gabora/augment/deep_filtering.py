@@ -21,7 +21,7 @@ def deep_filter(c: Tensor, kernels: Tensor, *, causal: bool = False) -> Tensor:
     Returns:
         `(..., frequency, time)`, to pass to the frame's `inverse`. Differentiable in `c` and `kernels`.
 
-    Example:
+    Examples:
         >>> c = torch.randn(8, 257, 126, dtype=torch.complex64)
         >>> deep_filter(c, torch.randn(8, 3, 5, 257, 126), causal=True).shape
         torch.Size([8, 257, 126])

@@ -23,7 +23,7 @@ def localise(x: Tensor | ArrayLike, frame: Frame, mask: Tensor | ArrayLike) -> T
     Returns:
         `(..., time)`. Differentiable in the signal, the mask and whatever the frame learns.
 
-    Example:
+    Examples:
         >>> from gabora import STFT
         >>> stft = STFT(512, 128, sample_rate=16000)
         >>> localise(torch.randn(16000), stft, stft.frequencies[:, None] < 1000).shape

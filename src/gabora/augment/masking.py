@@ -20,7 +20,7 @@ class SpecAugment(ItemWise):
         fill: The value of masked bins. By default it is the item's mean, which suits any scale, decibels too.
         p: The probability that an item is changed.
 
-    Example:
+    Examples:
         >>> SpecAugment(frequency_width=27, time_width=0.1)(torch.rand(4, 80, 101)).shape
         torch.Size([4, 80, 101])
     """

@@ -77,7 +77,7 @@ class Mixup(Mixing):
         n_classes: Needed if labels are class numbers, which then become `(item, class)` shares.
         p: The probability that an item is changed.
 
-    Example:
+    Examples:
         >>> x, labels = Mixup(n_classes=10)(torch.randn(4, 16000), torch.tensor([3, 1, 4, 1]))
         >>> labels.shape
         torch.Size([4, 10])

@@ -20,7 +20,7 @@ class Noise(ItemWise):
             of one, the same in all its channels and never all zeros. One that is too short is looped.
         p: The probability that an item is changed.
 
-    Example:
+    Examples:
         >>> x = torch.randn(16000)
         >>> round(float(20 * (x.norm() / (Noise(snr=10)(x) - x).norm()).log10()), 3)
         10.0

@@ -21,7 +21,7 @@ class Room(ItemWise):
         keep_level: Give each item the energy that it had.
         p: The probability that an item is changed.
 
-    Example:
+    Examples:
         >>> response = torch.randn(4000) * torch.logspace(0, -3, 4000)
         >>> Room([response])(torch.randn(4, 16000)).shape
         torch.Size([4, 16000])

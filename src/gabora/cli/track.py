@@ -57,7 +57,7 @@ def track(
 
 
 def _as_text(summary: Mapping[str, Any]) -> str:
-    from gabora.plot.tuning import duration
+    from gabora.plot.figures import duration
 
     found = "No line stands out of the noise, so the frequencies are guesses. Check --f-min, --f-max and --orders."
     if summary["frequency_range_hz"]:

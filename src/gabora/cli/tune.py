@@ -108,7 +108,7 @@ def _run(job: "TuneJob", example: bool, task: tuple[Path, Path]) -> Summary:
 
 
 def _as_text(summary: Mapping[str, Any]) -> str:
-    from gabora.plot.tuning import duration
+    from gabora.plot.figures import duration
 
     best, overview = summary["best_single_window"], summary["overview"]
     samples, seconds = summary["win_length_range"], summary["win_length_range_s"]

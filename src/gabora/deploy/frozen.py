@@ -73,7 +73,7 @@ def freeze(module: nn.Module, *, dtype: torch.dtype = torch.float32) -> Frozen:
     Raises:
         ValueError: If some part fits only one length of signal, such as a window for each segment.
 
-    Example:
+    Examples:
         >>> stft = STFT(n_fft=512, hop_length=128, win_length=400.5, learn=("win_length",))
         >>> x = torch.randn(3, 16000)
         >>> torch.allclose(freeze(stft)(x), torch.view_as_real(stft(x)), atol=1e-4)

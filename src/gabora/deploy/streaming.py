@@ -94,7 +94,7 @@ def stream(module: nn.Module) -> Stream:
     Raises:
         ValueError: If some part needs the whole signal, such as a floor that is relative to its peak.
 
-    Example:
+    Examples:
         >>> import gabora as gb
         >>> stft, x = gb.STFT(n_fft=512, hop_length=128), torch.randn(16000)
         >>> live = stream(stft)

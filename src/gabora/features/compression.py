@@ -25,7 +25,7 @@ class Log(nn.Module):
         floor: As a share of the reference.
         reference: Each item's peak by default, or 1 for a silent item. Give 1 for the usual `log(features + floor)`.
 
-    Example:
+    Examples:
         >>> Log()(torch.tensor([[1.0, 0.0]])).exp()
         tensor([[1.0000e+00, 1.0000e-08]])
     """
@@ -52,7 +52,7 @@ class Decibels(nn.Module):
         range_db: How far below the peak the floor lies.
         power: The exponent that the features already have: 2 for power, 1 for magnitude.
 
-    Example:
+    Examples:
         >>> Decibels(range_db=60)(torch.tensor([[100.0, 1.0, 0.0]]))
         tensor([[ 20.,   0., -40.]])
     """
@@ -92,7 +92,7 @@ class PCEN(nn.Module):
             depends only on those before it.
         learn: Whether to learn the smoothing, gain, bias and exponent.
 
-    Example:
+    Examples:
         >>> PCEN(80, learn=True)(torch.rand(3, 80, 101)).shape
         torch.Size([3, 80, 101])
     """

@@ -86,7 +86,7 @@ def window_equivalence(first: STFT, second: STFT, *, tolerance: float = 1e-6) ->
         second: Another with the same `n_fft` and `hop_length`.
         tolerance: The kernels are cut where they fall below this share of their peaks.
 
-    Example:
+    Examples:
         >>> window_equivalence(STFT(256, 8, win_length=64), STFT(256, 8, win_length=128)).residual < 1e-3
         True
     """

@@ -44,7 +44,7 @@ def invariance(
     Returns:
         A `Movement`. A ratio of two zeros, as for a signal that the deformation left alone, is zero.
 
-    Example:
+    Examples:
         >>> import gabora as gb
         >>> from gabora.features.deformations import phase
         >>> tone = torch.sin(0.3 * torch.arange(8000)) * torch.hann_window(8000)

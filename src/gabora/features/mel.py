@@ -33,7 +33,7 @@ class MelSpectrogram(Spectrogram):
     Attributes:
         bands: `bands.weights()` is their matrix, and `bands.corners()` their edges in hertz.
 
-    Example:
+    Examples:
         >>> mel = MelSpectrogram(STFT(n_fft=400, hop_length=160, sample_rate=16000), n_mels=80)
         >>> mel(torch.randn(3, 16000)).shape
         torch.Size([3, 80, 101])

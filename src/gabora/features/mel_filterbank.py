@@ -44,7 +44,7 @@ class MelFilterbank(Picture, ExactBuffers):
             longest that resolves the widest band twice over.
         learn: Any of `"centres"`, which moves the filters, and `"averaging"`, the lengths of their windows.
 
-    Example:
+    Examples:
         >>> import gabora as gb
         >>> mel = MelSpectrogram(gb.STFT(n_fft=256, hop_length=64, sample_rate=8000), n_mels=20)
         >>> bank, x = MelFilterbank(mel), torch.randn(8000)

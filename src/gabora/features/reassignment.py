@@ -36,7 +36,7 @@ def synchrosqueeze(stft: STFT, x: Tensor) -> Tensor:
     Returns:
         Complex `(..., frequency, time)`, the shape of `stft(x)`. Gradients reach the values, not where they land.
 
-    Example:
+    Examples:
         >>> x = 3 * torch.cos(2 * torch.pi * 20.2 / 256 * torch.arange(2000))
         >>> column = synchrosqueeze(STFT(n_fft=256, hop_length=50), x)[:, 10]
         >>> round(float(column[20].abs()), 1), torch.isclose(column.sum().real, x[500], atol=1e-4)
@@ -70,7 +70,7 @@ def reassign(stft: STFT, x: Tensor) -> Tensor:
     Returns:
         Energy `(..., frequency, time)`, the shape of `stft(x)`. Gradients reach the values, not where they land.
 
-    Example:
+    Examples:
         >>> x = torch.zeros(2000)
         >>> x[500] = 1
         >>> reassign(STFT(n_fft=256, hop_length=50), x).sum(0).nonzero()

@@ -51,7 +51,7 @@ def isolate(
     Returns:
         `(..., time)`.
 
-    Example:
+    Examples:
         >>> t = torch.arange(8000) / 8000
         >>> low, high = torch.sin(2 * torch.pi * 200 * t), torch.sin(2 * torch.pi * 900 * t)
         >>> kept = isolate(STFT(n_fft=512, sample_rate=8000), low + high, f_max=500)

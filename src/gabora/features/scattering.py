@@ -42,7 +42,7 @@ class GaborScattering(ExactBuffers):
             before. Their windows may be learnable. The first one's `sample_rate` gives the axes.
         keep: Which of all paths to compute, as a mask; see `prune`.
 
-    Example:
+    Examples:
         >>> scattering = GaborScattering([STFT(512, 128, sample_rate=16000), STFT(32, 8), STFT(8, 2)])
         >>> x = torch.randn(3, 16000)
         >>> scattering(x).shape
@@ -52,7 +52,8 @@ class GaborScattering(ExactBuffers):
     """
 
     bins: Tensor
-    cells: Tensor
+    layout: Tensor
+    carrier_rows: Tensor
 
     def __init__(self, frames: Sequence[STFT], *, keep: Tensor | None = None) -> None:
         super().__init__()
@@ -70,8 +71,10 @@ class GaborScattering(ExactBuffers):
         )
         carriers, rows = bins[:, 0].unique(return_inverse=True)
         modulations, channels = pad(bins[:, 1:], (0, 1)).unique(dim=0, return_inverse=True)
-        self._image_shape = len(modulations), len(carriers)
-        self.register_buffer("cells", channels * len(carriers) + rows, persistent=False)
+        layout = torch.full((len(modulations), len(carriers)), len(rows))
+        layout[channels, rows] = torch.arange(len(rows))
+        self.register_buffer("layout", layout, persistent=False)
+        self.register_buffer("carrier_rows", rows, persistent=False)
 
     @property
     def frames(self) -> list[STFT]:
@@ -125,18 +128,16 @@ class GaborScattering(ExactBuffers):
         Rows are the carriers. Channel 0 holds orders 0 and 1, and each further channel one rate of modulation. A row or
         channel whose paths are all pruned is left out, and any other cell without a path is zero.
         """
-        c = self(x)
-        cells = c.new_zeros(*c.shape[:-2], math.prod(self._image_shape), c.shape[-1])
-        return cells.index_copy_(-2, self.cells, c).unflatten(-2, self._image_shape)
+        return stacked(self(x), self.layout)
 
     def magnitude(self, x: Tensor) -> Tensor:
         """The picture to draw against `frequencies`: each row holds the norm of all paths that share its carrier."""
-        return torch.linalg.vector_norm(self.image(x), dim=-3)[..., self.cells % self._image_shape[1], :]
+        return torch.linalg.vector_norm(self.image(x), dim=-3)[..., self.carrier_rows, :]
 
     def prune(self, keep: Tensor) -> "GaborScattering":
         """A transform on the same frames with only the rows that the mask `keep` marks. It skips what they do not need.
 
-        Example:
+        Examples:
             >>> scattering = GaborScattering([STFT(512, 128, sample_rate=16000), STFT(32, 8)])
             >>> len(scattering.prune(scattering.frequencies <= 2000).frequencies)
             65
@@ -174,6 +175,11 @@ def _every_path(counts: list[int]) -> Tensor:
         bins[:, layer] = torch.arange(len(bins)) % count + 1
         orders.append(bins)
     return torch.cat(orders)
+
+
+def stacked(c: Tensor, layout: Tensor) -> Tensor:
+    """Arrange `(..., path, time)` by `layout`, which holds each cell's path, or one past the last for a zero."""
+    return torch.constant_pad_nd(c, (0, 0, 0, 1))[..., layout, :]
 
 
 def _checked(keep: Tensor, paths: int) -> Tensor:

@@ -59,7 +59,7 @@ class Spectrogram(Picture):
         power: 2 for power, 1 for magnitude, or any other positive exponent.
         compression: A module to apply last, such as `Log()`, `Decibels()` or `PCEN()`.
 
-    Example:
+    Examples:
         >>> Spectrogram(STFT(n_fft=400, hop_length=160))(torch.randn(3, 16000)).shape
         torch.Size([3, 201, 101])
     """

@@ -22,7 +22,7 @@ class ConstantQ(NSGT):
         hop_length: In samples, or `"band"`; see `NSGT`.
         learn: Any of `"frequencies"` and `"bandwidths"`.
 
-    Example:
+    Examples:
         >>> cq = ConstantQ(sample_rate=22050, f_min=32.7, bins_per_octave=12, n_bins=84)
         >>> x = torch.randn(22050)
         >>> c = cq(x)

@@ -43,7 +43,7 @@ class Filterbank(Frame):
         complex_signals: Whether complex filters are meant for complex signals. By default their bounds and inverse
             are over real signals, for which they need to cover only the positive frequencies.
 
-    Example:
+    Examples:
         >>> bank = Filterbank.random(32, 64, stride=4)
         >>> x = torch.randn(3, 1000)
         >>> c = bank(x)

@@ -35,7 +35,7 @@ class GaborFrame(Frame):
         learn: Whether the window is learned.
         sample_rate: In hertz.
 
-    Example:
+    Examples:
         >>> frame = GaborFrame(torch.hann_window(96), n_fft=32, hop_length=12)
         >>> x = torch.randn(960)
         >>> torch.allclose(frame.dual(960).adjoint(frame(x), length=960), x, atol=1e-4)

@@ -53,7 +53,7 @@ class NSGT(Frame):
         bins: The rows that were asked for, as a slice.
         per_band: Whether each band has its own hop. `hop_length` is then the least of `hop_lengths`.
 
-    Example:
+    Examples:
         >>> nsgt = NSGT(16000, "erb", f_min=50, n_bins=40)
         >>> x = torch.randn(3, 16000)
         >>> c = nsgt(x)

@@ -57,7 +57,7 @@ class STFT(Frame):
         knots: Makes `win_length` a coarse table, interpolated linearly: the bin of each of its rows and the segment
             of each of its columns. The last of those is the last segment.
 
-    Example:
+    Examples:
         >>> stft = STFT(n_fft=512, hop_length=128, win_length=400.5, learn=("win_length",))
         >>> x = torch.randn(3, 16000)
         >>> c = stft(x)

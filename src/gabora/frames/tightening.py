@@ -45,7 +45,7 @@ def tighten(layer: Layer, *, max_condition: float = 1.0001, gain: float | None =
     Raises:
         ValueError: If no such bank exists, or none was found. The layer is then unchanged.
 
-    Example:
+    Examples:
         >>> conv = tighten(nn.Conv1d(1, 32, 64, stride=4))  # start tight
         >>> conv = tighten(conv, max_condition=1.01, inplace=True)  # stay tight: after each optimizer.step()
     """

@@ -26,7 +26,7 @@ from gabora.jobs.folders import find_recordings, mirror
 from gabora.jobs.inputs import Selection
 from gabora.jobs.outputs import with_ending
 from gabora.plot.augmentation import Panel, before_and_after
-from gabora.plot.tuning import save_figure
+from gabora.plot.figures import save_figure
 
 T = TypeVar("T")
 

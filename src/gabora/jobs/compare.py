@@ -26,7 +26,7 @@ from gabora.learn.comparison import Comparison
 from gabora.learn.dataset import Labelling
 from gabora.learn.study import Study, Trial
 from gabora.plot.comparisons import accuracy_figure, filters_figure, training_figure
-from gabora.plot.tuning import save_figure
+from gabora.plot.figures import save_figure
 
 _KEPT = ".runs"
 

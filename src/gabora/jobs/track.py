@@ -9,8 +9,8 @@ from gabora.io.recording import Stream
 from gabora.io.tracks import write_track
 from gabora.jobs.inputs import source_of
 from gabora.jobs.outputs import with_ending
+from gabora.plot.figures import save_figure
 from gabora.plot.tracks import track_figure
-from gabora.plot.tuning import save_figure
 from gabora.tuning.ridges.ridge_picture import ridge_picture
 from gabora.tuning.tracking import MAX_INSTANTS, Target, follow, prepare
 

@@ -22,7 +22,8 @@ from gabora.io.modules import save
 from gabora.jobs.inputs import Selection, source_of
 from gabora.jobs.outputs import with_ending
 from gabora.jobs.pictures import Picture, Pictures
-from gabora.plot.tuning import Panel, duration, save_figure, tuning_figure
+from gabora.plot.figures import duration, save_figure
+from gabora.plot.tuning import Panel, tuning_figure
 from gabora.tuning.positions import tune_positions
 from gabora.tuning.windows.fit import Piece, Settings, Tuner
 from gabora.tuning.windows.plan import FULL_DETAIL

@@ -20,7 +20,7 @@ class Classifier(nn.Module):
         sample_rate: Of the clips, in hertz.
         length: The number of samples in a clip.
 
-    Example:
+    Examples:
         >>> from gabora.learn import SmallCNN, frontend
         >>> stft = frontend("stft", sample_rate=8000, length=4000)
         >>> model = Classifier(stft, SmallCNN((1, 40, 51), 2), ["good", "worn"], sample_rate=8000, length=4000)

@@ -110,7 +110,7 @@ def compare(
         device: Where to train.
         progress: Is told the present stage, and the share of the work that is done.
 
-    Example:
+    Examples:
         >>> clips = torch.randn(40, 1000)
         >>> clips[20:] = clips[20:].cumsum(-1)
         >>> labels = ["hiss"] * 20 + ["rumble"] * 20

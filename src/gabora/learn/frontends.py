@@ -59,7 +59,7 @@ def frontend(
         win_length: The window of the mel bands, and where learning it starts: 2.5 hops by default.
         filter_length: The taps in a random or tight filter.
 
-    Example:
+    Examples:
         >>> import torch
         >>> frontend("stft", sample_rate=8000, length=8000)(torch.randn(3, 8000)).shape
         torch.Size([3, 40, 101])

@@ -50,7 +50,7 @@ class LinearProbe(Network):
 class SmallCNN(Network):
     """Four 3 × 3 convolutions, pooled over all of time and into five bands. It takes pictures of any height and width.
 
-    Example:
+    Examples:
         >>> SmallCNN((1, 40, 101), n_classes=10)(torch.randn(3, 1, 64, 17)).shape
         torch.Size([3, 10])
     """
@@ -74,7 +74,7 @@ class VoiceNet(Network):
     With two classes there is a single output unit, and the first logit is zero. The small ones learn a scale and a
     shift for each band: the lectures leave that out, but their weight counts hold as many.
 
-    Example:
+    Examples:
         >>> sum(weight.numel() for weight in VoiceNet((1, 80, 115), 2, size="small-two").parameters())
         94337
     """

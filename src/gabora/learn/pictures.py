@@ -8,7 +8,7 @@ from torch.nn.functional import avg_pool1d
 
 from gabora.dsp.fourier import power
 from gabora.features.compression import Log
-from gabora.features.scattering import GaborScattering
+from gabora.features.scattering import GaborScattering, stacked
 from gabora.features.spectrogram import Picture
 from gabora.frames.filterbank import Filterbank
 from gabora.frames.nsgt import NSGT
@@ -24,7 +24,7 @@ class Envelopes(Picture):
         keep_tight: The weight of a filterbank's `gabora.losses.tightness` in `penalty`.
         compression: A module to apply last, such as `Log()`.
 
-    Example:
+    Examples:
         >>> import torch
         >>> Envelopes(Filterbank.random(40, 128, stride=8), pool=10)(torch.randn(3, 8000)).shape
         torch.Size([3, 40, 100])
@@ -84,9 +84,12 @@ class ScatteringImage(nn.Module):
         floor: As a share of each item's peak.
     """
 
+    layout: Tensor
+
     def __init__(self, scattering: GaborScattering, *, floor: float = 1e-6) -> None:
         super().__init__()
         self.scattering, self.log = scattering, Log(floor)
+        self.register_buffer("layout", scattering.layout.clone(), persistent=False)
 
     @property
     def sample_rate(self) -> float | None:
@@ -108,7 +111,7 @@ class ScatteringImage(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)`. All channels share one floor."""
-        image = self.scattering.image(x)
+        image = stacked(self.scattering(x), self.layout)  # a frozen scattering can only be called
         return self.log(image.square().flatten(-3, -2)).view(image.shape)
 
     def arguments(self) -> dict[str, Any]:

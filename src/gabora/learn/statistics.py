@@ -52,7 +52,7 @@ def validation_bound(n_items: int, n_models: int, *, risk: float = 0.05, varianc
     This is the bound of Kawaguchi, Kaelbling and Bengio for a loss from 0 to 1. It needs independent items, and models
     that were trained without them. `variance` must bound that of the loss, as ¼ always does.
 
-    Example:
+    Examples:
         >>> round(validation_bound(10_000, 10**9, risk=0.1, variance=1), 4)
         0.0694
     """

@@ -1,9 +1,7 @@
 """The figure of a tuning: the best single window, the tuned result and the windows that it uses."""
 
 import math
-import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -13,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from torch import Tensor
 
 from gabora.dsp.pooling import pool_axis, pool_means, pool_peaks
+from gabora.plot.figures import duration
 from gabora.plot.images import decibels, draw
 
 _PIXELS = 600, 1800  # of one panel
@@ -82,16 +81,3 @@ def tuning_figure(
     bottom.set(xlim=windows.times[[0, -1]].tolist(), ylim=(float(windows.frequencies[0]), float(highest)))
     figure.suptitle(title, parse_math=False)
     return figure
-
-
-def duration(seconds: float) -> str:
-    """A time to three figures, in a unit that suits it."""
-    power = min(max(math.ceil(-math.log10(seconds) / 3 - 1e-9), 0), 3)
-    return f"{float(f'{seconds * 1000**power:.3g}'):g} {('s', 'ms', 'µs', 'ns')[power]}"
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    """Write a PNG. Letters that the font lacks are drawn as boxes, without a warning."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(path, format="png", pil_kwargs={"compress_level": 1})

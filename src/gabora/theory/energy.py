@@ -34,7 +34,7 @@ def energy_moments(x: Tensor | ArrayLike, *, n_filters: int, filter_length: int,
     The mean is one if the stride divides the filter length. At stride 1 the variance ranges from
     `2 / (n_filters * filter_length)` for an impulse to `2 / n_filters` for a constant.
 
-    Example:
+    Examples:
         >>> mean, variance = energy_moments(torch.ones(1024), n_filters=10, filter_length=16)
         >>> round(float(mean), 6), round(float(variance), 6)
         (1.0, 0.2)

@@ -64,7 +64,7 @@ def tune_positions(
     Returns:
         An STFT with `positions` and windows of equal energy, for signals of this length.
 
-    Example:
+    Examples:
         >>> n = torch.arange(3000)
         >>> stft = tune_positions(torch.sin(torch.where(n < 1234, 0.3, 0.8) * n))
         >>> borders = (stft.positions[1:] + stft.positions[:-1]) / 2

@@ -110,7 +110,7 @@ def track(
     Returns:
         `times, hertz`, which also has `.confidence`, `.win_length` and `.rpm()`.
 
-    Example:
+    Examples:
         >>> t = torch.arange(16000) / 8000
         >>> x = torch.sin(2 * torch.pi * (100 * t + 25 * t**2))
         >>> times, hertz = track(x, sample_rate=8000, f_min=50, f_max=400)

@@ -48,7 +48,7 @@ def tune(
     Returns:
         An STFT with windows of equal energy. If they vary with time, it fits only signals of this length.
 
-    Example:
+    Examples:
         >>> import torch
         >>> x = torch.sin(0.3 * torch.arange(4000)) + 0.01 * torch.randn(4000)
         >>> x[2000] += 30

@@ -1,0 +1,20 @@
+"""What whole figures share: how they write a time, and how they are saved."""
+
+import math
+import warnings
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+
+def duration(seconds: float) -> str:
+    """A time to three figures, in a unit that suits it."""
+    power = min(max(math.ceil(-math.log10(seconds) / 3 - 1e-9), 0), 3)
+    return f"{float(f'{seconds * 1000**power:.3g}'):g} {('s', 'ms', 'µs', 'ns')[power]}"
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a PNG. Letters that the font lacks are drawn as boxes, without a warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(path, format="png", pil_kwargs={"compress_level": 1})
