@@ -10,7 +10,9 @@ import benchmarks
 from benchmarks.harness import peak_bytes, timings
 
 SUITES = [
-    module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name not in ("harness", "__main__")
+    module.name
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    if module.name not in ("harness", "hour", "__main__")
 ]
 
 
@@ -22,13 +24,19 @@ def row(case, device):
     ours, *others = timings([case.ours, *case.peers.values()], device)
     theirs, peer = min(zip(others, case.peers, strict=True))
     ratio = theirs / ours
-    result = f"{ratio:.{3 if ratio > 100 else 2}g}x" if ratio >= 0.5 else f"costs {1 / ratio:.3g} of them"
+    result = f"costs {1 / ratio:.3g}" if case.cost else f"{ratio:.{3 if ratio > 10 else 2}g}x"
     if case.memory:
         mine, its = (peak_bytes(work, device) / 2**20 for work in (case.ours, case.peers[peer]))
-        result += f"; memory {mine:.0f} against {its:.0f} MiB, {its / mine:.0f}x"
+        result += f"; memory {mine:.0f} against {its:.0f} MiB"
     target = ""
     if case.target is not None:
-        target = f"{case.target:g}x" if case.target >= 0.5 else f"at most {1 / case.target:g}"
+        target = (
+            f"at most {1 / case.target:g}"
+            if case.cost
+            else f"{case.target:.2g}x"
+            if case.target < 1
+            else f"{case.target:g}x"
+        )
         target += "" if ratio >= case.target else " (missed)"
     return f"| {case.work} | {duration(ours)} | {peer} | {duration(theirs)} | {result} | {target} |"
 

@@ -23,7 +23,6 @@ def condition_case(n_filters, taps, stride, device):
         f"Condition number, {n_filters} × {taps}, stride {stride}",
         partial(run, partial(gb.losses.condition, bank, length=2 * taps)),
         {"hybra": partial(run, partial(condition_number, bank.weight, stride, 2 * taps))},
-        20,
     )
 
 

@@ -21,8 +21,13 @@ class Case:
     target: float | None = None
     memory: bool = False
 
+    @property
+    def cost(self) -> bool:
+        """Whether the peer is a yardstick that the work is measured in, not a rival."""
+        return self.target is not None and self.target < 0.5
 
-def timings(works: list[Work], device: torch.device, seconds: float = 2.0, rounds: int = 3) -> list[float]:
+
+def timings(works: list[Work], device: torch.device, seconds: float = 0.9, rounds: int = 3) -> list[float]:
     """The median time of each work. They take turns, so that a busy moment hits all alike."""
     samples = [[] for _ in works]
     for work in works:

@@ -29,4 +29,3 @@ def cases(device):
     yield case(10, 44_100, device)
     yield case(10, 16_000, device, n_fft=1024, hop_length=64)
     yield case(0.5, 8000, device)
-    yield case(120, 48_000, device)

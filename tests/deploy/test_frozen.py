@@ -73,6 +73,11 @@ def test_front_ends_within_a_model_are_frozen():
     assert_matches(frozen(x), model.eval()(x))
 
 
+def test_a_scattering_image_is_frozen():
+    image, x = gb.learn.ScatteringImage(gb.GaborScattering([gb.STFT(32, 8), gb.STFT(8, 2)])), torch.randn(2, 500)
+    torch.testing.assert_close(gb.freeze(image)(x), image(x), atol=1e-3, rtol=0)
+
+
 def test_autocast_and_half_input_leave_it_in_float32():
     module, x = mel(), torch.randn(2, 3, 500).half()
     with torch.autocast("cpu"):

@@ -5,6 +5,7 @@ import the library inside that function, so that `--help` does not wait for torc
 """
 
 import importlib
+import os
 import pkgutil
 import signal
 import sys
@@ -51,4 +52,6 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     """The entry point."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that unfinished files are removed
+    # By default torch's idle threads spin for milliseconds, and two commands at once then run thirty times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     sys.exit(run(sys.argv[1:]))

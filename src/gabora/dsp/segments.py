@@ -35,8 +35,8 @@ def overlap_add(segments: Tensor, starts: range | Tensor, length: int) -> Tensor
 
 def reflect(x: Tensor, margin: int) -> Tensor:
     """Extend `x` by its mirror image, `margin` samples at each end. The signal may be shorter than the margin."""
-    if x.ndim == 2 and margin < x.shape[-1]:
-        return pad(x, (margin, margin), "reflect")
+    if margin < x.shape[-1]:  # several times faster than torch's own padding
+        return torch.cat([x.narrow(-1, 1, margin).flip(-1), x, x.narrow(-1, -margin - 1, margin).flip(-1)], -1)
     before, after = mirror_images(x.shape[-1], margin, x.device)
     return torch.cat([x[..., before], x, x[..., after]], -1)
 
@@ -70,7 +70,8 @@ class _Segment(torch.autograd.Function):
         length = x.shape[-1]
         if isinstance(starts, range):
             last = starts.stop - 1 - (starts.stop - 1 - starts.start) % starts.step  # starts[-1] does not compile
-            padded = torch.constant_pad_nd(x, (-starts.start, last + size - length))
+            margins = -starts.start, last + size - length
+            padded = torch.constant_pad_nd(x, margins) if max(margins) > 0 else x[..., starts.start : last + size]
             return padded.unfold(-1, size, starts.step)
         return pad(x, (size, size)).unfold(-1, size, 1)[..., _padded_starts(starts, size, length), :]
 

@@ -1,11 +1,13 @@
 """The short cut for an STFT with one fixed window and a whole hop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from gabora.dsp.blocks import CPU_VALUES
+from gabora.dsp.blocks import CPU_VALUES, block_size, join
+from gabora.dsp.segments import reflect
 from gabora.dsp.windows import Window, segment_offsets
 
 
@@ -34,19 +36,29 @@ class Fixed:
                 self.tapers[key] = self.window(offsets, offsets.new_tensor(self.win_length)).to(x.device, x.dtype)
         return self.tapers[key]
 
-    def suits(self, x: Tensor) -> bool:
-        """Whether `x` is a real signal that fits one block and needs no conversion or gradient."""
+    def suits(self, x: Tensor, samples: int) -> bool:
+        """Whether `x` is a real signal that needs no conversion or gradient, and so many `samples` fit one block."""
         return (
-            self.zero_padded
-            and (x.dtype is torch.float32 or x.dtype is torch.float64)
+            (x.dtype is torch.float32 or x.dtype is torch.float64)
             and not x.requires_grad
             and x.ndim > 0
-            and 0 < x.numel() * self.n_fft <= 2 * CPU_VALUES * self.hop
+            and 0 < samples * self.n_fft <= 2 * CPU_VALUES * self.hop
         )
 
-    def transform(self, x: Tensor) -> Tensor:
-        """`(..., time)` to `(..., frequency, time)`."""
+    def map(self, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """`STFT.map` for `(item, time)`, a few whole items at a time, so that even their padding stays in the cache."""
+        items = block_size(x.shape[1] * self.n_fft // self.hop, x)
+        if items >= len(x):
+            return function(self.spectra(x)).mT
+        return join((function(self.spectra(part)) for part in x.split(items)), len(x), 0).mT
+
+    def spectra(self, x: Tensor) -> Tensor:
+        """`(..., time)` to `(..., segment, frequency)`."""
         n_fft, hop = self.n_fft, self.hop
         overhang = (x.shape[-1] - n_fft % 2) % hop + n_fft % 2 - 1
-        padded = torch.constant_pad_nd(x, (n_fft // 2, n_fft // 2 + hop * (overhang > self.longest_overhang)))
-        return torch.fft.rfft(padded.unfold(-1, n_fft, hop) * self.taper(x)).mT
+        margin, tail = n_fft // 2, hop * (overhang > self.longest_overhang)
+        if not self.zero_padded:
+            x, margin = reflect(x, margin), 0
+        if margin or tail:
+            x = torch.constant_pad_nd(x, (margin, margin + tail))
+        return torch.fft.rfft(x.unfold(-1, n_fft, hop) * self.taper(x))

@@ -54,6 +54,12 @@ class Ladder:
 
     def rungs(self, window: Sampler, like: Tensor, shift: Tensor | None = None) -> Tensor:
         """The fixed windows, `(1 or segment, rung, n_fft)`."""
+        if shift is None:  # long ones take far longer to make than to use on a block
+            return _centred_rungs(self, window, like.dtype, like.device)
+        return self.mixed(window, like, shift)
+
+    def mixed(self, window: Sampler, like: Tensor, shift: Tensor | None) -> Tensor:
+        """`rungs`, made afresh."""
         windows = window(offsets(self.n_fft, like, shift)[:, None], self.lengths.to(like))
         with no_autocast(like):
             return self.fit.to(like) @ windows
@@ -75,11 +81,17 @@ class Ladder:
         heights = torch.linspace(0, intervals, 7 * intervals + 1, dtype=torch.float64)
         lengths = self.low * (self.spacing * heights[:, None]).exp()
         true = window(segment_offsets(self.n_fft, torch.float64), lengths)
-        mixed = _mixtures(heights, len(self.fit)) @ self.rungs(window, true)[0]
+        mixed = _mixtures(heights, len(self.fit)) @ self.mixed(window, true, None)[0]
         return float(((mixed - true).norm(dim=1) / true.norm(dim=1)).max())
 
     def _heights(self, lengths: Tensor) -> Tensor:
         return (lengths / self.low).log() / self.spacing
+
+
+@lru_cache(maxsize=4)
+def _centred_rungs(ladder: Ladder, window: Sampler, dtype: torch.dtype, device: torch.device) -> Tensor:
+    with torch.inference_mode(False), torch.no_grad():  # so that they can serve any later backward pass
+        return ladder.mixed(window, torch.empty(0, dtype=dtype, device=device), None)
 
 
 @lru_cache(maxsize=64)

@@ -155,8 +155,8 @@ class STFT(Frame):
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)` into complex coefficients `(..., frequency, time)`."""
         fixed = self._fixed
-        if fixed is not None and fixed.suits(x):
-            return fixed.transform(x)
+        if fixed is not None and fixed.suits(x, math.prod(x.shape)):
+            return fixed.spectra(x).mT
         return self.map(x, lambda c: c)
 
     def magnitude(self, x: Tensor) -> Tensor:
@@ -174,7 +174,9 @@ class STFT(Frame):
         Returns:
             `(..., row, time)`.
         """
-        x = working(x)
+        x, fixed = working(x), self._fixed
+        if fixed is not None and x.ndim == 2 and x.numel() and not windows and fixed.suits(x, x.shape[1]):
+            return fixed.map(x, function)
         if not x.ndim:
             raise ValueError("The signal is a single number. Give a tensor of shape (..., time).")
         *batch, length = x.shape
@@ -187,8 +189,8 @@ class STFT(Frame):
         starts, shift = self._place(count)
         segments = segment(reflect(x, n_fft // 2) if self.pad_mode == "reflect" else x, n_fft, starts)
         kernel = self._kernel
-        if self._fixed is not None and not windows:
-            taper = self._fixed.taper(x)
+        if fixed is not None and not windows:
+            taper = fixed.taper(x)
             size = block_size(len(x) * kernel.cost(), x)
             parts = (segments,) if size >= count else segments.split(size, 1)
             blocks = (function(dft(part * taper)) for part in parts)
@@ -203,7 +205,7 @@ class STFT(Frame):
                     spectra = [c * phase for c in spectra]
                 return function(*spectra)
 
-            blocks = (analyse(*block) for block in self._blocks(segments, shift, rows))
+            blocks = (analyse(*block) for block in self._blocks(segments, shift, rows, 1 + 3 * len(windows)))
         result = join(blocks, count, 1)
         return result.reshape(*batch, *result.shape[1:]).mT
 
@@ -301,10 +303,15 @@ class STFT(Frame):
         margin = self.n_fft // 2
         return fold_back(overlap_add(segments, starts, length + 2 * margin), margin)
 
-    def _blocks(self, data: Tensor, shift: Tensor | None, rows: int) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-        """Cut `(item, segment, ...)` into blocks of segments, each with its window lengths and shifts."""
+    def _blocks(
+        self, data: Tensor, shift: Tensor | None, rows: int, weight: int = 1
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
+        """Cut `(item, segment, ...)` into blocks of segments, each with its window lengths and shifts.
+
+        `weight` is how many times the usual temporaries the work on a block holds.
+        """
         dtype, count = data.dtype.to_real(), data.shape[1]
-        size = block_size(len(data) * self._kernel.cost(), data)
+        size = block_size(weight * len(data) * self._kernel.cost(), data)
         lengths = self.lengths.table(dtype, rows).to(data.device)
         if shift is not None:
             lengths = lengths.expand(count, -1)

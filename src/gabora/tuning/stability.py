@@ -26,8 +26,9 @@ def condition(bank: Filterbank | nn.Conv1d, *, length: int | None = None) -> Ten
     if length is not None and length < 1:
         raise ValueError(f"length={length} is not a positive number of samples.")
     count = _GRID * taps.shape[-1] if length is None else -(-length // taps.shape[1])
-    lower, upper = polyphase.extremes_on_grid(taps, count).gains(taps).unbind()
-    return _like(bank, _ratio(upper, lower.add(upper, alpha=polyphase.SINGULAR)))
+    # The offset makes the ratio one for filters that are all zero, and is lost in rounding for any others.
+    lower, upper = (polyphase.extremes_on_grid(taps, count).gains(taps) + 1e-150).unbind()
+    return _like(bank, upper / lower.add(upper, alpha=polyphase.SINGULAR))
 
 
 def tightness(bank: Filterbank | nn.Conv1d) -> Tensor:

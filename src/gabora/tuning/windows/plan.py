@@ -18,6 +18,7 @@ SHORTEST_WINDOW = 8
 FEWEST_SAMPLES = 16
 
 _LONGEST_WINDOW = 2**16
+_LONGEST_IN_OVERVIEW = 2**13  # pooling would hide what a longer one resolves, and clicks need the short end
 _MOST_BINS = 2**25
 _AMPLE_BINS = 2**22
 _FEWEST_BINS = 2**17
@@ -95,7 +96,8 @@ def survey(
     """
     length = min(source.length, FULL_DETAIL)
     width = band[1] - band[0]
-    lengths = _candidates(length, width, n_fft, hop)
+    longest = _LONGEST_WINDOW if source.length <= FULL_DETAIL else _LONGEST_IN_OVERVIEW
+    lengths = _candidates(length, width, longest, n_fft, hop)
     excerpts = _excerpts(source)
     floor = Floor.under(torch.cat(excerpts), lengths[len(lengths) // 2])
     spread = torch.zeros(len(lengths), dtype=torch.float64)
@@ -159,10 +161,10 @@ def grid(length: int, shortest: float, longest: float, n_fft: int | None, hop: i
     return size, step
 
 
-def _candidates(length: int, width: float, n_fft: int | None, hop: int | None) -> list[float]:
+def _candidates(length: int, width: float, longest: int, n_fft: int | None, hop: int | None) -> list[float]:
     """Windows from those with two bins in the band, up to a third of the signal, or all of it for a narrow band."""
     shortest = max(SHORTEST_WINDOW, 2 * (hop or 0), 2 / width)
-    useful = min(max(min(length / 3, 64 * math.sqrt(length)), min(length, 32 / width)), _LONGEST_WINDOW)
+    useful = min(max(min(length / 3, 64 * math.sqrt(length)), min(length, 32 / width)), longest)
     lengths = [float(n_fft or 2 ** max(int(math.log2(useful)), math.ceil(math.log2(shortest))))]
     while lengths[0] / 2 >= shortest:
         lengths.insert(0, lengths[0] / 2)
