@@ -21,7 +21,7 @@ def duration(seconds):
 
 
 def row(case, device):
-    ours, *others = timings([case.ours, *case.peers.values()], device)
+    ours, *others = timings([case.ours, *case.peers.values()], device, pause=0 if case.cost else 0.15)
     theirs, peer = min(zip(others, case.peers, strict=True))
     ratio = theirs / ours
     result = f"costs {1 / ratio:.3g}" if case.cost else f"{ratio:.{3 if ratio > 10 else 2}g}x"

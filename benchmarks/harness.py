@@ -27,13 +27,19 @@ class Case:
         return self.target is not None and self.target < 0.5
 
 
-def timings(works: list[Work], device: torch.device, seconds: float = 0.9, rounds: int = 3) -> list[float]:
-    """The median time of each work. They take turns, so that a busy moment hits all alike."""
+def timings(
+    works: list[Work], device: torch.device, *, pause: float, seconds: float = 0.9, rounds: int = 3
+) -> list[float]:
+    """The median time of each work. They take turns, so that a busy moment hits all alike.
+
+    The `pause` before each turn lets the last one's threads stop spinning: a peer's own pool would take a core.
+    """
     samples = [[] for _ in works]
     for work in works:
         _once(work, device)
     for _ in range(rounds):
         for work, taken in zip(works, samples, strict=True):
+            time.sleep(pause)
             end = time.perf_counter() + seconds / rounds / len(works)
             taken.append(_once(work, device))
             while time.perf_counter() < end:

@@ -25,4 +25,3 @@ def cases(device):
     yield case(8, 65_536, device)
     yield case(8, 65_536, device, backward=True)
     yield case(1, 16_384, device)
-    yield case(1, 2**20, device)

@@ -3,7 +3,11 @@ import pytest
 import torch
 from scipy import signal
 
-from gabora.dsp.convolution import convolve
+from gabora.dsp.convolution import Convolution
+
+
+def convolve(x, taps, delay=0, which=None):
+    return Convolution(taps.to(x.dtype), x.shape[-1], delay=delay)(x, which)
 
 
 @pytest.mark.parametrize(("length", "count"), [(1, 1), (5, 40), (211, 1), (211, 64), (70_001, 300), (90_000, 5000)])

@@ -10,6 +10,8 @@ from gabora.augment.augmentation import Batch, Draws, ItemWise, Range, span
 from gabora.augment.level import gain_to
 from gabora.augment.sounds import Recordings, Sounds
 
+_HALF_STEP = torch.tensor(2**-16, dtype=torch.float32, device="cpu")
+
 
 class Noise(ItemWise):
     """Add white or recorded noise. The ratio is exact for each item, and silence stays silent.
@@ -50,9 +52,10 @@ def _white(like: Tensor, generator: torch.Generator | None) -> Tensor:
     if not like.is_cpu or like.is_complex():
         seeded = torch.Generator(like.device).manual_seed(seed)
         return torch.randn(like.shape, dtype=like.dtype, device=like.device, generator=seeded)
-    # torch's CPU generator would take most of the time. This one gives the bits for two samples in one quick step.
-    bits = np.random.SFC64(seed).random_raw(-(-like.numel() // 2)).view(np.int32)[: like.numel()]
-    uniform = torch.from_numpy(bits).float().mul_((1 - 2**-24) / 2**31)  # strictly between -1 and 1
+    # torch's CPU generator would take most of the time. This one gives the bits for four samples in one quick step:
+    # 65,536 quantiles of the Gaussian, which reach 4.3 standard deviations.
+    bits = np.random.SFC64(seed).random_raw(-(-like.numel() // 4)).view(np.int16)[: like.numel()]
+    uniform = torch.add(_HALF_STEP, torch.from_numpy(bits), alpha=2**-15)  # strictly between -1 and 1
     return uniform.erfinv_().view(like.shape).to(like.dtype)
 
 

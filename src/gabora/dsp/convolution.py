@@ -14,34 +14,38 @@ from gabora.dsp.segments import segment
 _SHORTEST_FFT = 2**15
 
 
-def convolve(x: Tensor, taps: Tensor, *, delay: int = 0, which: Tensor | None = None) -> Tensor:
-    """`y[t] = Σ_k taps[k] x[t + delay - k]`, as long as `x`. A long signal is cut into overlapping segments.
+class Convolution:
+    """`y[t] = Σ_k taps[k] x[t + delay - k]`, for signals of one length. The filters are transformed only once.
 
     Args:
-        x: `(..., time)`.
-        taps: `(..., tap)`, which broadcasts against `x`.
+        taps: `(..., tap)`, of the signals' dtype. It broadcasts against them.
+        length: Of the signals and of the result. A long one is cut into overlapping segments.
         delay: The tap that leaves a sample where it is.
-        which: The row of `taps` for each item of `x`, so that a shared filter is transformed only once.
     """
-    length, count = x.shape[-1], taps.shape[-1]
-    dtype = torch.promote_types(x.dtype, taps.dtype)
-    x, taps = x.to(dtype), taps.to(dtype)
-    inverse = torch.fft.ifft if dtype.is_complex else torch.fft.irfft
-    whole = max(length + max(delay, count - 1 - delay), count)  # what wraps round then misses the samples kept
-    longest = max(8 * count, _SHORTEST_FFT)
-    size = next_fast_len(min(whole, longest), real=True)
 
-    def spectrum(signal: Tensor) -> Tensor:
-        return dft(torch.constant_pad_nd(signal, (0, size - signal.shape[-1])))
+    def __init__(self, taps: Tensor, length: int, *, delay: int = 0) -> None:
+        self._count = count = taps.shape[-1]
+        self._delay = delay
+        whole = max(length + max(delay, count - 1 - delay), count)  # what wraps round then misses the samples kept
+        self._size = next_fast_len(min(whole, max(8 * count, _SHORTEST_FFT)), real=True)
+        self._at_once = whole <= self._size
+        self._response = self._spectrum(taps)
 
-    response = spectrum(taps) if which is None else spectrum(taps).index_select(0, which)
-    if whole <= longest:
-        return inverse(spectrum(x) * response, size)[..., delay : delay + length]
-    step, first = size - count + 1, delay - count + 1
-    segments = segment(x, size, range(first, first + length, step))
-    parts = segments.split(block_size(x.numel() // length * size, x), -2)
-    blocks = (inverse(dft(part) * response[..., None, :], size)[..., count - 1 :] for part in parts)
-    return join(blocks, segments.shape[-2], -2).flatten(-2)[..., :length]
+    def __call__(self, x: Tensor, which: Tensor | None = None) -> Tensor:
+        """Filter `(..., time)`. `which` gives the row of `taps` for each item."""
+        length, size, count, delay = x.shape[-1], self._size, self._count, self._delay
+        inverse = torch.fft.ifft if x.is_complex() else torch.fft.irfft
+        response = self._response if which is None else self._response.index_select(0, which)
+        if self._at_once:
+            return inverse(self._spectrum(x) * response, size)[..., delay : delay + length]
+        step, first = size - count + 1, delay - count + 1
+        segments = segment(x, size, range(first, first + length, step))
+        parts = segments.split(block_size(x.numel() // length * size, x), -2)
+        blocks = (inverse(dft(part) * response[..., None, :], size)[..., count - 1 :] for part in parts)
+        return join(blocks, segments.shape[-2], -2).flatten(-2)[..., :length]
+
+    def _spectrum(self, x: Tensor) -> Tensor:
+        return dft(torch.constant_pad_nd(x, (0, self._size - x.shape[-1])))
 
 
 def convolve_varying(table: Tensor, kernels: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ MAX_WEIGHTS = 2**27
 _LEARNABLE = ("centres", "widths")
 _NARROWEST = 1.1  # bins: a learned band this wide holds one wherever it moves
 _FAINTEST = 1e-28  # a Gaussian ends here, short of subnormal numbers, which are very slow
+_LEAST_SPARSE = 2**20
 _GROUP = 16  # neighbouring bands that share one matrix product, over only the bins that they cover
 
 Groups = list[tuple[slice, Tensor]]
@@ -67,7 +68,7 @@ class MelBands(nn.Module):
         # Both count in steps of the scale, from 0 at f_min to n_mels + 1 at f_max.
         self.centres = Ordered(torch.arange(1.0, n_mels + 1), learn="centres" in self.learn)
         self.widths = Positive(torch.ones(n_mels), 1 / 16, n_mels + 1, learn="widths" in self.learn)
-        self._groups: dict[tuple[torch.dtype, torch.device, int], Groups] = {}
+        self._groups: dict[tuple[torch.dtype, torch.device, int, bool], Groups] = {}
 
     @property
     def frequencies(self) -> Tensor:
@@ -120,12 +121,14 @@ class MelBands(nn.Module):
         dtype = like.dtype.to_real()
         if self.learn:
             return [(slice(None), self.weights(dtype).T.repeat_interleave(repeats, 0).to(like.device))]
-        key = dtype, like.device, repeats
+        # On a short clip, each product's overhead outweighs the zeros that it skips.
+        sparse = like.is_cpu and like.numel() * self.n_mels > _LEAST_SPARSE
+        key = dtype, like.device, repeats, sparse
         if key not in self._groups:
             with torch.inference_mode(False):  # or they could not serve a later backward pass
                 weights = self.weights(dtype).T.repeat_interleave(repeats, 0).to(like.device)
-                parts = weights.split(_GROUP, 1) if like.is_cpu else [weights]
-                spans = [_span(part) if like.is_cpu else slice(None) for part in parts]
+                parts = weights.split(_GROUP, 1) if sparse else [weights]
+                spans = [_span(part) if sparse else slice(None) for part in parts]
                 self._groups[key] = [(span, part[span].contiguous()) for span, part in zip(spans, parts, strict=True)]
         return self._groups[key]
 
@@ -139,6 +142,8 @@ class MelBands(nn.Module):
         if flat.requires_grad and len(groups) > 1:  # the gradient of each slice would be as large as the whole
             whole = [nn.functional.pad(part, (0, 0, span.start, size - span.stop)) for span, part in groups]
             sums = flat @ torch.cat(whole, 1)
+        elif groups[0][0] == slice(None):
+            sums = flat.mm(groups[0][1])
         else:
             sums = torch.cat([flat[:, span].mm(part) for span, part in groups], 1)
         return sums.view(*values.shape[:-1], sums.shape[-1])

@@ -234,10 +234,13 @@ class Filterbank(Frame):
         """The filters as they lie on the signal, `(n_filters, span)`, in double precision."""
         return dilate(widened(self.filters), self.dilation)
 
+    def rows(self) -> Tensor:
+        """The filters that decide stability: `dilated`, with each complex one as two real ones for real signals."""
+        return self.dilated() if self.complex_signals else real_rows(self.dilated())
+
     def taps(self) -> Tensor:
-        """The filters that decide stability, as `(filter, phase, delay)` in double precision."""
-        filters = self.dilated()
-        return taps_of(filters if self.complex_signals else real_rows(filters), self.stride)
+        """Those as `(filter, phase, delay)`."""
+        return taps_of(self.rows(), self.stride)
 
     def obstacle(self) -> str | None:
         """Why no filters of this size could be a frame at this stride, and what to change. None if some can."""

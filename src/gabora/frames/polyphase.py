@@ -39,22 +39,33 @@ class Waves(NamedTuple):
 
         Unlike the gradient of `eigh`, this one is finite where eigenvalues coincide, as all do in a tight frame.
         """
-        probes = self._sampled(-1, taps.shape[-1]).flatten(1).T
-        if taps.is_complex():
-            return power(taps.flatten(1) @ probes).sum(0)
-        parts = taps.flatten(1) @ torch.view_as_real(probes).flatten(1)
-        return parts.view(len(taps), -1, 2).square().sum((0, 2))
+        return _energies(taps.flatten(1), self._sampled(-1, taps.shape[-1]).flatten(1).T)
+
+    def gains_of_filters(self, filters: Tensor) -> Tensor:
+        """`gains` for filters `(filter, time)`, which spares autograd their rearrangement into taps."""
+        return _energies(filters, self._signals(filters.shape[1]).T)
 
     def signals(self, length: int, *, real: bool) -> Tensor:
         """The first `length` samples of each wave, scaled to unit norm."""
-        x = self._sampled(1, -(-length // self.vectors.shape[1])).mT.flatten(1)[:, :length]
+        x = self._signals(length)
         if real:  # either part has the same gain, but one of them may vanish
             x = torch.where(x.real.norm(dim=1, keepdim=True) >= x.imag.norm(dim=1, keepdim=True), x.real, x.imag)
         return x / x.norm(dim=1, keepdim=True)
 
+    def _signals(self, length: int) -> Tensor:
+        return self._sampled(1, -(-length // self.vectors.shape[1])).mT.flatten(1)[:, :length]
+
     def _sampled(self, direction: int, count: int) -> Tensor:
         steps = torch.arange(0, direction * count, direction, device=self.cycles.device)
         return self.vectors[:, :, None] * turn(self.cycles[:, None, None] * steps).to(self.vectors.dtype)
+
+
+def _energies(rows: Tensor, probes: Tensor) -> Tensor:
+    """The squared norm of `rows` times each column of complex `probes`."""
+    if rows.is_complex():
+        return power(rows @ probes).sum(0)
+    parts = rows @ torch.view_as_real(probes).flatten(1)
+    return (parts * parts).view(len(rows), -1, 2).sum((0, 2))
 
 
 def turn(cycles: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ from gabora.tuning.windows.search import Field
 
 ENDINGS = (".png", ".npz", ".json", ".safetensors", ".full.npy")
 
-_MOST_KNOTS = 2**25  # the most window lengths to keep in a saved transform
+_MOST_KNOTS = 2**24  # the most window lengths to keep in a saved transform
 
 Scale = Literal["magnitude", "amplitude", "density"]
 Sharpen = Literal["synchrosqueeze", "reassign"]

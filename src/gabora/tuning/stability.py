@@ -22,12 +22,13 @@ def condition(bank: Filterbank | nn.Conv1d, *, length: int | None = None) -> Ten
     The grid is that of circular signals of `length` samples, by default eight times the filters' length. It can miss a
     narrow dip, so report `bank.bounds().condition` and train with this.
     """
-    taps = _taps(bank)
+    filters, stride = _filters(bank)
+    taps = polyphase.taps_of(filters.detach(), stride)
     if length is not None and length < 1:
         raise ValueError(f"length={length} is not a positive number of samples.")
     count = _GRID * taps.shape[-1] if length is None else -(-length // taps.shape[1])
     # The offset makes the ratio one for filters that are all zero, and is lost in rounding for any others.
-    lower, upper = (polyphase.extremes_on_grid(taps, count).gains(taps) + 1e-150).unbind()
+    lower, upper = (polyphase.extremes_on_grid(taps, count).gains_of_filters(filters) + 1e-150).unbind()
     return _like(bank, upper / lower.add(upper, alpha=polyphase.SINGULAR))
 
 
@@ -36,7 +37,7 @@ def tightness(bank: Filterbank | nn.Conv1d) -> Tensor:
 
     It needs no eigenvalues, and is smooth. It pulls on all frequencies at once, where `condition` pulls on two.
     """
-    taps = _taps(bank)
+    taps = polyphase.taps_of(*_filters(bank))
     count, stride = polyphase.exact_count(taps), taps.shape[1]
     mean = power(taps).sum() / stride
     errors = power(polyphase.blocks(taps, count) - mean * torch.eye(stride, device=taps.device)).sum((1, 2))
@@ -44,11 +45,11 @@ def tightness(bank: Filterbank | nn.Conv1d) -> Tensor:
     return _like(bank, _ratio(total / (count * stride), mean.square()))
 
 
-def _taps(bank: Filterbank | nn.Conv1d) -> Tensor:
+def _filters(bank: Filterbank | nn.Conv1d) -> tuple[Tensor, int]:
     if isinstance(bank, Filterbank):
-        return bank.taps()
+        return bank.rows(), bank.stride
     check_one_input(bank)
-    return polyphase.taps_of(dilate(widened(bank.weight[:, 0]), bank.dilation[0]), bank.stride[0])
+    return dilate(widened(bank.weight[:, 0]), bank.dilation[0]), bank.stride[0]
 
 
 def _ratio(numerator: Tensor, divisor: Tensor) -> Tensor:
