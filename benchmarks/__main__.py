@@ -20,24 +20,22 @@ def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
+def comparison(ratio, case):
+    if case.cost:
+        return f"costs {1 / ratio:.3g}"
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.{3 if ratio > 10 else 2}g}x"
+
+
 def row(case, device):
     ours, *others = timings([case.ours, *case.peers.values()], device, pause=0 if case.cost else 0.15)
     theirs, peer = min(zip(others, case.peers, strict=True))
-    ratio = theirs / ours
-    result = f"costs {1 / ratio:.3g}" if case.cost else f"{ratio:.{3 if ratio > 10 else 2}g}x"
+    result = comparison(theirs / ours, case)
     if case.memory:
         mine, its = (peak_bytes(work, device) / 2**20 for work in (case.ours, case.peers[peer]))
         result += f"; memory {mine:.0f} against {its:.0f} MiB"
     target = ""
     if case.target is not None:
-        target = (
-            f"at most {1 / case.target:g}"
-            if case.cost
-            else f"{case.target:.2g}x"
-            if case.target < 1
-            else f"{case.target:g}x"
-        )
-        target += "" if ratio >= case.target else " (missed)"
+        target = comparison(case.target, case).replace("costs", "at most") + " (missed)" * (theirs / ours < case.target)
     return f"| {case.work} | {duration(ours)} | {peer} | {duration(theirs)} | {result} | {target} |"
 
 

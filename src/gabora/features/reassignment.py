@@ -7,6 +7,7 @@ for any shape, length and scale of window, and need no formula for its derivativ
 import copy
 import math
 from dataclasses import replace
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -50,9 +51,11 @@ def synchrosqueeze(stft: STFT, x: Tensor) -> Tensor:
     level = copy.copy(stft)
     level.window = replace(stft.window, scale="peak")
 
+    centring = cache(partial(_centring, n_fft, height))
+
     def squeeze(c: Tensor, sloped: Tensor) -> Tensor:
         rows = _rows(c.detach(), sloped.detach(), power(c.detach()), n_fft).long()
-        return torch.zeros_like(c).scatter_add_(-1, rows, c * (_centring(c, n_fft) / height))
+        return torch.zeros_like(c).scatter_add_(-1, rows, c * centring(c.shape[-1], c.dtype, c.device))
 
     return level.map(x, squeeze, windows=[_slope(level.window)])
 
@@ -100,11 +103,14 @@ def reassign(stft: STFT, x: Tensor) -> Tensor:
 
 
 def _slope(window: Sampler) -> Sampler:
-    """The central difference of a window. A tone δ radians above a bin gives -i sin δ times the plain coefficient."""
+    """The derivative of a window, from seven samples.
+
+    A tone δ radians above a bin gives -i (δ - δ⁷ / 140) times the plain coefficient.
+    """
 
     def sample(offsets: Tensor, lengths: Tensor) -> Tensor:
-        halves = pad(window(offsets, lengths).detach() / 2, (1, 1))
-        return halves[..., 2:] - halves[..., :-2]
+        around = pad(window(offsets, lengths).detach(), (3, 3)).unfold(-1, 7, 1)
+        return (around * around.new_tensor([-1, 9, -45, 0, 45, -9, 1])).sum(-1) / 60
 
     return sample
 
@@ -122,18 +128,17 @@ def _ratio(product: Tensor, energy: Tensor) -> Tensor:
 def _rows(c: Tensor, sloped: Tensor, energy: Tensor, n_fft: int) -> Tensor:
     """The row nearest the instantaneous frequency of each coefficient."""
     count = c.shape[-1]
-    sines = _ratio(torch.addcmul(sloped.real * c.imag, sloped.imag, c.real, value=-1), energy)
-    rows = torch.arange(count, dtype=sines.dtype, device=c.device)
-    rows = rows.add(sines.clamp_(-1, 1).asin_(), alpha=n_fft / (2 * math.pi)).round_()
+    radians = _ratio(torch.addcmul(sloped.real * c.imag, sloped.imag, c.real, value=-1), energy)
+    rows = torch.arange(count, dtype=radians.dtype, device=c.device)
+    rows = rows.add(radians, alpha=n_fft / (2 * math.pi)).round_()
     return rows.remainder_(n_fft) if count == n_fft else rows.clamp_(0, count - 1)
 
 
-def _centring(c: Tensor, n_fft: int) -> Tensor:
+def _centring(n_fft: int, height: float, count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """The weight of each row in the inverse DFT at the centre of a segment."""
-    count = c.shape[-1]
-    angles = (torch.arange(count, device=c.device) * (n_fft // 2) % n_fft).double() * (2 * math.pi / n_fft)
+    angles = (torch.arange(count, device=device) * (n_fft // 2) % n_fft).double() * (2 * math.pi / n_fft)
     sizes = torch.ones_like(angles) if count == n_fft else multiplicity(n_fft, angles)
-    return torch.polar(sizes / n_fft, angles).to(c.dtype)
+    return torch.polar(sizes / (n_fft * height), angles).to(dtype)
 
 
 def _nearest(centres: Tensor, times: Tensor, *, even: bool) -> Tensor:

@@ -7,12 +7,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
 import pandas
 
 from gabora.io.formats.cells import numbers
 from gabora.io.formats.labels import label_of, seconds_per, with_suffix_as_unit
 from gabora.io.formats.layout import split
+from gabora.io.formats.text import as_utf8
 
 LARGEST = 2**28
 
@@ -44,9 +44,8 @@ def read_label_table(path: Path, root: Path | None = None) -> list[Entry]:
     """The rows of a table of delimited text. Paths in it are relative to `root`, by default its own folder."""
     if not path.is_file() or path.stat().st_size > LARGEST:
         raise ValueError(f"{path} is neither a folder of clips nor a table of labels of up to {LARGEST >> 20} MB.")
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf).best()
     try:
-        header, rows = _rows(io.StringIO(str(decoded or ""), newline=None).readlines())
+        header, rows = _rows(io.StringIO(as_utf8(path).decode(), newline=None).readlines())
         columns = _places(header)
         cells = {name: [row[at] if at < len(row) else "" for row in rows.values()] for name, at in columns.items()}
         return _entries(cells, list(rows), _seconds_per_unit(header), root or path.parent)

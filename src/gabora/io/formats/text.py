@@ -28,15 +28,19 @@ _LONGEST_FOOTER = 20
 _WIDEST = 4096
 
 
+def as_utf8(path: Path) -> bytes:
+    """A text file's content in UTF-8, whichever usual encoding it was saved in."""
+    decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=float("inf")).best()
+    return b"" if decoded is None else decoded.output()
+
+
 def open_text(path: Path) -> Signal:
     """Read a table of one sample a row."""
     if (size := path.stat().st_size) > _LARGEST:
         raise ValueError(
             f"The file has {size / 1e9:.1f} GB, and text is read up to 2 GB. Split it, or save it as HDF5."
         )
-    decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=float("inf")).best()
-    text = b"" if decoded is None else decoded.output()
-    del decoded
+    text = as_utf8(path)
     if b"\0" in text[:4096]:
         raise ValueError("The format is not recognised. Convert the file to WAV, FLAC, NPY, MAT, HDF5 or CSV.")
     text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\x1a\0")
