@@ -1,1 +1,1 @@
-"""Each feature timed beside its fastest peer, in one run. Run `python -m benchmarks --help`."""
+"""Each feature timed beside its fastest peer, or its floor, in one run. Run `python -m benchmarks --help`."""

@@ -1,4 +1,4 @@
-"""Print a Markdown table for each suite: every module here with a `cases(device)` generator."""
+"""Print a Markdown table for the sweep, and for each suite: every module here with a `cases(device)` generator."""
 
 import argparse
 import importlib
@@ -7,51 +7,31 @@ import pkgutil
 import torch
 
 import benchmarks
-from benchmarks.harness import peak_bytes, timings
+from benchmarks.sweep import print_sweep
+from benchmarks.tables import print_cases
 
-SUITES = [
-    module.name
-    for module in pkgutil.iter_modules(benchmarks.__path__)
-    if module.name not in ("harness", "hour", "__main__")
-]
-
-
-def duration(seconds):
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
-
-
-def comparison(ratio, case):
-    if case.cost:
-        return f"costs {1 / ratio:.3g}"
-    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.{3 if ratio > 10 else 2}g}x"
-
-
-def row(case, device):
-    ours, *others = timings([case.ours, *case.peers.values()], device, pause=0 if case.cost else 0.15)
-    theirs, peer = min(zip(others, case.peers, strict=True))
-    result = comparison(theirs / ours, case)
-    if case.memory:
-        mine, its = (peak_bytes(work, device) / 2**20 for work in (case.ours, case.peers[peer]))
-        result += f"; memory {mine:.0f} against {its:.0f} MiB"
-    target = ""
-    if case.target is not None:
-        target = comparison(case.target, case).replace("costs", "at most") + " (missed)" * (theirs / ours < case.target)
-    return f"| {case.work} | {duration(ours)} | {peer} | {duration(theirs)} | {result} | {target} |"
+NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
 
 
 def main():
+    modules = {name: importlib.import_module(f"benchmarks.{name}") for name in NAMES}
+    suites = ["sweep", *(name for name, module in modules.items() if hasattr(module, "cases"))]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)}; all by default")
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--only", default="", metavar="TEXT", help="run only the cases whose name holds this")
+    parser.add_argument("--only", default="", metavar="TEXT", help="run only the rows whose name holds this")
     options = parser.parse_args()
+    if unknown := set(options.suites) - set(suites):
+        parser.error(f"there is no suite {min(unknown)}. Use any of {', '.join(suites)}.")
     print(f"torch {torch.__version__} on {options.device}, {torch.get_num_threads()} threads")
-    for suite in options.suites or SUITES:
+    for suite in options.suites or suites:
         torch.manual_seed(0)
-        print(f"\n## {suite}\n\n| Work | gabora | Against | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
-        for case in importlib.import_module(f"benchmarks.{suite}").cases(options.device):
-            if options.only in case.work:
-                print(row(case, options.device), flush=True)
+        print(f"\n## {suite}\n")
+        if suite == "sweep":
+            subjects = dict(item for module in modules.values() for item in getattr(module, "SUBJECTS", {}).items())
+            print_sweep(subjects, options.device, options.only)
+        else:
+            print_cases(modules[suite].cases(options.device), options.device, options.only)
 
 
 main()

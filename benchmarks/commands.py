@@ -7,8 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import soundfile
+import torch
 
-from benchmarks.harness import Case
+from benchmarks.harness import Case, Floor
 from gabora.dsp.signals import EXAMPLE_RATE, example
 
 COMMANDS = [
@@ -21,6 +22,8 @@ COMMANDS = [
     "check --random 64x512 --stride 4",
     "features 20s.wav -o OUT",
     "augment 20s.wav -o OUT",
+    "compare clips --frontend stft --seeds 2 --epochs 2 -o OUT",
+    "predict model 20s.wav",
 ]
 
 
@@ -30,11 +33,21 @@ def python(arguments, folder):
         subprocess.run([sys.executable, *words], cwd=folder, check=True, capture_output=True)
 
 
+def write_clips(folder):
+    for label in ("low", "high"):
+        (folder / label).mkdir(parents=True)
+        for number in range(40):
+            tone = torch.sin((0.3 if label == "low" else 0.9) * torch.arange(8000)) + torch.randn(8000)
+            soundfile.write(folder / label / f"{number}.wav", tone / 8, EXAMPLE_RATE)
+
+
 def cases(device):
     with TemporaryDirectory() as folder:
         for seconds in (2, 20):
             soundfile.write(Path(folder, f"{seconds}s.wav"), example().repeat(seconds // 2), EXAMPLE_RATE)
-        start = {"import torch": partial(python, ["-c", "import torch"], folder)}
+        write_clips(Path(folder, "clips"))
+        python(["-m", "gabora", "compare", "clips", "--frontend", "mel", "--seeds", "1", "-o", "model"], folder)
+        start = Floor("import torch", partial(python, ["-c", "import torch"], folder))
         for command in COMMANDS:
             words = ["-m", "gabora", *command.split(), *(["--device", str(device)] if command != "--help" else [])]
             yield Case(f"`gabora {command.removesuffix(' -o OUT')}`", partial(python, words, folder), start)

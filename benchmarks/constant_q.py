@@ -1,6 +1,6 @@
-"""The constant-Q transform, 84 bins at 22,050 Hz. Ours is invertible unless the row gives a hop.
+"""Non-stationary Gabor frames. The constant-Q transform has 84 bins, and is invertible unless the row gives a hop.
 
-librosa and nnAudio2 keep their default hop of 512, which cannot be inverted exactly.
+librosa and nnAudio2 keep their default hop of 512, which gives far fewer coefficients and cannot be inverted exactly.
 """
 
 from functools import partial
@@ -11,28 +11,49 @@ import torch
 from nnAudio2.features import CQT1992v2, CQT2010v2
 
 import gabora as gb
-from benchmarks.harness import Case
+from benchmarks.floors import RATE, stfts
+from benchmarks.harness import OnArrays, Subject
 
-RATE, F_MIN, BINS = 22050, 32.7, 84
+F_MIN, BINS = 32.7, 84
 
 
-def case(batch, length, device, *, hop=None, target=None):
-    x = torch.randn(batch, length, device=device)
-    ours = gb.ConstantQ(RATE, F_MIN, 12, BINS, hop_length=hop).to(device)
-    settings = {"sr": RATE, "fmin": F_MIN, "n_bins": BINS}
+def constant_q(x, hop=None, rate=RATE):
+    settings = {"sr": rate, "fmin": F_MIN, "n_bins": BINS}
+    layers = {**settings, "output_format": "Complex", "pad_mode": "constant", "verbose": False}
+    invertible = cqt_pytorch.CQT(BINS // 12, 12, rate, x.shape[-1]).to(x.device)
     peers = {
-        f"nnAudio2 {kind.__name__}": partial(kind(**settings, output_format="Complex", verbose=False).to(device), x)
-        for kind in (CQT1992v2, CQT2010v2)
+        "nnAudio2 CQT1992v2": CQT1992v2(**layers).to(x.device),
+        "nnAudio2 CQT2010v2": CQT2010v2(**layers).to(x.device),
+        "cqt-pytorch": lambda x: invertible.encode(x[:, None]),
+        "librosa": OnArrays(partial(librosa.cqt, **settings)),
     }
-    peers["cqt-pytorch"] = partial(cqt_pytorch.CQT(BINS // 12, 12, RATE, length).to(device).encode, x[:, None])
-    peers["librosa"] = partial(librosa.cqt, x.cpu().numpy(), **settings)
-    name = f"Constant-Q, {batch} × {length:,}" + (f", hop_length={hop}" if hop else "")
-    return Case(name, partial(ours, x), peers, target)
+    return Subject(gb.ConstantQ(rate, F_MIN, 12, BINS, hop_length=hop).to(x.device), x, peers)
 
 
 def cases(device):
-    yield case(8, 131_072, device, target=3)
-    yield case(8, 131_072, device, hop="band")
-    yield case(8, 131_072, device, hop=512)
-    yield case(1, RATE, device)
-    yield case(1, 60 * RATE, device)
+    x = torch.randn(8, 131_072, device=device)
+    yield constant_q(x, rate=22_050).case("Constant-Q, 8 × 131,072 at 22 kHz", 3)
+
+
+def inverse(x):
+    ours = gb.ConstantQ(RATE, F_MIN, 12, BINS).to(x.device)
+    return Subject(partial(ours.inverse, length=x.shape[-1]), ours(x), floor=as_many(x, ours))
+
+
+def nsgt(x, learn=()):
+    ours = gb.NSGT(RATE, "erb", f_min=50, n_bins=40, learn=learn).to(x.device)
+    return Subject(ours, x, floor=as_many(x, ours))
+
+
+def as_many(x, frame):
+    """The STFTs that give as many coefficients, and one more for the spectrum of the signal."""
+    return stfts(x, 1 + round(len(frame.frequencies) / frame.hop_length / 2))
+
+
+SUBJECTS = {
+    "ConstantQ": constant_q,
+    "ConstantQ, hop 512": partial(constant_q, hop=512),
+    "ConstantQ.inverse": inverse,
+    "NSGT": nsgt,
+    "NSGT, learned bands": partial(nsgt, learn=("frequencies", "bandwidths")),
+}

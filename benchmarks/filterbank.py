@@ -1,52 +1,59 @@
-"""Filterbanks against F.conv1d, and the condition number against hybra. Each is forward and backward."""
+"""Filterbanks against F.conv1d, and the condition number against hybra. Each case is forward and backward."""
 
 from functools import partial
 
 import torch
 from hybra.utils import condition_number
-from torch.nn.functional import conv1d
+from torch.nn.functional import conv1d, conv_transpose1d
 
 import gabora as gb
-from benchmarks.harness import Case
+from benchmarks.harness import Floor, Subject
 
 NO_SLOWER = 1 / 1.1
 
 
-def condition_case(n_filters, taps, stride, device):
+def condition(n_filters, taps, stride, device):
     """Both use hybra's grid. The target of 20 is for the geometric mean of the three cases."""
     bank = gb.Filterbank.random(n_filters, taps, stride, learn=True).to(device)
-
-    def run(loss):
-        return torch.autograd.grad(loss(), bank.weight)
-
-    return Case(
-        f"Condition number, {n_filters} × {taps}, stride {stride}",
-        partial(run, partial(gb.losses.condition, bank, length=2 * taps)),
-        {"hybra": partial(run, partial(condition_number, bank.weight, stride, 2 * taps))},
-    )
+    peers = {"hybra": lambda weight: condition_number(weight, stride, 2 * taps)}
+    return Subject(lambda _: gb.losses.condition(bank, length=2 * taps), bank.weight, peers, learned=(bank.weight,))
 
 
-def layer_case(n_filters, taps, stride, shape, target, device):
-    bank = gb.Filterbank.random(n_filters, taps, stride, padding=0, learn=True).to(device)
-    x = torch.randn(shape, device=device)
-    weights = torch.randn_like(bank(x))
+def tightness(n_filters, taps, stride, device):
+    bank = gb.Filterbank.random(n_filters, taps, stride, learn=True).to(device)
+    peers = condition(n_filters, taps, stride, device).peers
+    return Subject(lambda _: gb.losses.tightness(bank), bank.weight, peers, learned=(bank.weight,))
 
-    def run(transform):
-        return torch.autograd.grad(transform(x), bank.weight, weights)
 
-    return Case(
-        f"Filterbank, {n_filters} × {taps:,}, stride {stride}, {shape[0]} × {shape[1]:,}",
-        partial(run, bank),
-        {"F.conv1d": partial(run, lambda x: conv1d(x[:, None], bank.weight[:, None], stride=stride))},
-        target,
-    )
+def layer(x, n_filters, taps, stride):
+    bank = gb.Filterbank.random(n_filters, taps, stride, padding=0, learn=True).to(x.device)
+    peers = {"F.conv1d": lambda x: conv1d(x[:, None], bank.weight[:, None], stride=stride)}
+    return Subject(bank, x, peers, learned=(bank.weight,))
 
 
 def cases(device):
     for size in [(40, 512, 4), (128, 256, 16), (256, 32, 8)]:
-        yield condition_case(*size, device)
-    yield layer_case(40, 1024, 1, (8, 16_000), 3, device)
-    for size in [(512, 10, 5), (256, 32, 8), (128, 256, 16), (40, 512, 4), (80, 251, 1), (40, 401, 160), (32, 64, 1)]:
-        yield layer_case(*size, (8, 16_000), NO_SLOWER, device)
-    yield layer_case(16, 16, 8, (1, 1600), NO_SLOWER, device)
-    yield layer_case(16, 2048, 2, (1, 960_000), NO_SLOWER, device)
+        yield condition(*size, device).case("Condition number, {} × {}, stride {}".format(*size), backward=True)
+    yield tightness(40, 401, 5, device).case("Tightness, 40 × 401, stride 5", backward=True)
+    x = torch.randn(8, 16_000, device=device)
+    for size in [(40, 1024, 1), (512, 10, 5), (256, 32, 8), (128, 256, 16), (40, 512, 4), (80, 251, 1), (32, 64, 1)]:
+        name = "Filterbank, {} × {:,}, stride {}, 8 × 16,000".format(*size)
+        yield layer(x, *size).case(name, 3 if size[1] == 1024 else NO_SLOWER, backward=True)
+
+
+def synthesis(x, method):
+    """The exact inverse is a transposed convolution in float64, and then a solve."""
+    bank = gb.Filterbank.random(24, 101, 8).to(x.device)
+    ours, c = partial(getattr(bank, method), length=x.shape[-1]), bank(x)
+    theirs = partial(conv_transpose1d, weight=bank.weight[:, None], stride=8)
+    if method == "adjoint":
+        return Subject(ours, c, {"F.conv_transpose1d": theirs})
+    return Subject(ours, c, floor=Floor("2 F.conv_transpose1d", lambda: (theirs(c), theirs(c))))
+
+
+SUBJECTS = {
+    "Filterbank, 24 × 401, stride 10": partial(layer, n_filters=24, taps=401, stride=10),
+    "Filterbank, 64 × 31, stride 16": partial(layer, n_filters=64, taps=31, stride=16),
+    "Filterbank.adjoint": partial(synthesis, method="adjoint"),
+    "Filterbank.inverse": partial(synthesis, method="inverse"),
+}

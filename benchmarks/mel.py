@@ -1,4 +1,4 @@
-"""The mel spectrogram against torchaudio, librosa and nnAudio2, and PCEN against librosa."""
+"""Spectrograms and their compressions, against torchaudio, librosa and nnAudio2."""
 
 from functools import partial
 
@@ -8,41 +8,78 @@ import torchaudio
 from nnAudio2.features import MelSpectrogram as NnAudioMel
 
 import gabora as gb
-from benchmarks.harness import Case
+from benchmarks.floors import HOP, N_FFT, RATE, passes, stfts
+from benchmarks.harness import OnArrays, Subject
+from benchmarks.stft import plain
 
 
-def mel_case(batch, seconds, rate, n_fft, hop, n_mels, target, device, backward=False):
-    x = torch.randn(batch, round(seconds * rate), device=device, requires_grad=backward)
-    ours = gb.MelSpectrogram(gb.STFT(n_fft, hop, sample_rate=rate, pad_mode="reflect"), n_mels).to(device)
-    modules = {
-        "torchaudio": torchaudio.transforms.MelSpectrogram(rate, n_fft, hop_length=hop, n_mels=n_mels),
-        "nnAudio2": NnAudioMel(sr=rate, n_fft=n_fft, hop_length=hop, n_mels=n_mels, verbose=False),
+def mel(x, n_fft, hop, n_mels, rate=RATE):
+    ours = gb.MelSpectrogram(gb.STFT(n_fft, hop, sample_rate=rate, pad_mode="reflect"), n_mels).to(x.device)
+    settings = {"n_fft": n_fft, "hop_length": hop, "n_mels": n_mels}
+    peers = {
+        "torchaudio": torchaudio.transforms.MelSpectrogram(rate, **settings).to(x.device),
+        "nnAudio2": NnAudioMel(sr=rate, **settings, verbose=False).to(x.device),
+        "librosa": OnArrays(lambda y: librosa.feature.melspectrogram(y=y, sr=rate, **settings, pad_mode="reflect")),
     }
-
-    def run(module):
-        return torch.autograd.grad(module(x).sum(), x) if backward else module(x)
-
-    peers = {name: partial(run, module.to(device)) for name, module in modules.items()}
-    if not backward:
-        settings = {"sr": rate, "n_fft": n_fft, "hop_length": hop, "n_mels": n_mels, "pad_mode": "reflect"}
-        peers["librosa"] = partial(librosa.feature.melspectrogram, y=x.cpu().numpy(), **settings)
-    name = f"Mel{' and backward' * backward}, {batch} × {seconds:g} s, n_fft {n_fft}, hop {hop}"
-    return Case(name, partial(run, ours), peers, target)
-
-
-def pcen_case(shape, device):
-    features = torch.rand(shape, device=device)
-    ours = gb.PCEN(floor=1e-6, reference=1).to(device)
-    theirs = partial(librosa.pcen, features.cpu().numpy(), b=0.025)
-    return Case(f"PCEN, {' × '.join(f'{size:,}' for size in shape)}", partial(ours, features), {"librosa": theirs})
+    return Subject(ours, x, peers)
 
 
 def cases(device):
-    yield mel_case(1, 0.1, 16000, 400, 160, 80, None, device)
-    yield mel_case(1, 1, 16000, 400, 160, 80, 2, device)
-    yield mel_case(64, 1, 16000, 400, 160, 80, 2, device)
-    yield mel_case(16, 10, 22050, 2048, 512, 128, 2, device)
-    yield mel_case(1, 300, 22050, 2048, 512, 128, 2, device)
-    yield mel_case(64, 1, 16000, 400, 160, 80, None, device, backward=True)
-    yield pcen_case((64, 80, 101), device)
-    yield pcen_case((1, 128, 12920), device)
+    for batch, seconds, rate, n_fft, hop, n_mels in [
+        (1, 1, 16000, 400, 160, 80),
+        (64, 1, 16000, 400, 160, 80),
+        (16, 10, 22050, 2048, 512, 128),
+        (1, 300, 22050, 2048, 512, 128),
+    ]:
+        subject = mel(torch.randn(batch, seconds * rate, device=device), n_fft, hop, n_mels, rate)
+        yield subject.case(f"Mel, {batch} × {seconds} s, n_fft {n_fft}, hop {hop}", 2)
+
+
+def spectrogram(x):
+    theirs = torchaudio.transforms.Spectrogram(N_FFT, hop_length=HOP, pad_mode="constant").to(x.device)
+    return Subject(gb.Spectrogram(plain(x)), x, {"torchaudio": theirs})
+
+
+def learned_bands(x):
+    return Subject(gb.MelSpectrogram(plain(x), 40, learn=("centres", "widths")).to(x.device), x, floor=stfts(x))
+
+
+def mel_filterbank(x):
+    """It stands for an STFT at its own stride."""
+    bank = gb.MelFilterbank(gb.MelSpectrogram(plain(x), 40)).to(x.device)
+    return Subject(bank, x, floor=stfts(x, HOP // bank.stride))
+
+
+def log(x):
+    features = plain(x).magnitude(x)
+    return Subject(gb.Log(), features, floor=passes(features))
+
+
+def decibels(x):
+    features = plain(x).magnitude(x)[:, None]
+    return Subject(gb.Decibels(), features, {"torchaudio": torchaudio.transforms.AmplitudeToDB(top_db=80)})
+
+
+def pcen(x):
+    """Its formula has two logarithms and two exponentials."""
+    features = plain(x).magnitude(x)[:, :64].contiguous()
+    peers = {"librosa": OnArrays(partial(librosa.pcen, b=0.025))}
+    return Subject(gb.PCEN(64, learn=True).to(x.device), features, peers, passes(features, 4))
+
+
+def calibrated(x, function):
+    return Subject(partial(function, plain(x)), x, floor=stfts(x))
+
+
+SUBJECTS = {
+    "Spectrogram": spectrogram,
+    "MelSpectrogram, n_fft 400": partial(mel, n_fft=400, hop=160, n_mels=64),
+    "MelSpectrogram, n_fft 1000": partial(mel, n_fft=1000, hop=250, n_mels=96),
+    "MelSpectrogram, learned bands": learned_bands,
+    "MelFilterbank": mel_filterbank,
+    "Log": log,
+    "Decibels": decibels,
+    "PCEN": pcen,
+    "power_density": partial(calibrated, function=gb.power_density),
+    "amplitude": partial(calibrated, function=gb.amplitude),
+}

@@ -1,4 +1,4 @@
-"""Synchrosqueezing against ssqueezepy, and reassignment against librosa. Both peers run on the CPU."""
+"""Synchrosqueezing against ssqueezepy, and reassignment against librosa."""
 
 from functools import partial
 
@@ -7,33 +7,25 @@ import ssqueezepy
 import torch
 
 import gabora as gb
-from benchmarks.harness import Case
+from benchmarks.floors import stfts
+from benchmarks.harness import OnArrays, Subject
 
 
-def synchrosqueezing(length, n_fft, hop, target, device):
-    x, window = torch.randn(length), torch.hann_window(n_fft).numpy()
-    return Case(
-        f"Synchrosqueezing, {length:,} samples, n_fft {n_fft}, hop {hop}",
-        partial(gb.synchrosqueeze, gb.STFT(n_fft, hop).to(device), x.to(device)),
-        {"ssqueezepy": partial(ssqueezepy.ssq_stft, x.numpy(), window, n_fft=n_fft, hop_len=hop)},
-        target,
-    )
+def synchrosqueezing(x, n_fft=1000, hop=250):
+    window = torch.hann_window(n_fft).numpy()
+    peers = {"ssqueezepy": OnArrays(lambda y: ssqueezepy.ssq_stft(y.squeeze(), window, n_fft=n_fft, hop_len=hop))}
+    return Subject(partial(gb.synchrosqueeze, gb.STFT(n_fft, hop).to(x.device)), x, peers, stfts(x, 2, n_fft, hop))
 
 
-def reassignment(length, n_fft, hop, device):
+def reassignment(x, n_fft=1000, hop=250):
     """The peer gives only the new coordinates. Ours also adds the energy up on the grid."""
-    x = torch.randn(length)
-    return Case(
-        f"Reassignment, {length:,} samples, n_fft {n_fft}, hop {hop}",
-        partial(gb.reassign, gb.STFT(n_fft, hop).to(device), x.to(device)),
-        {"librosa": partial(librosa.reassigned_spectrogram, x.numpy(), n_fft=n_fft, hop_length=hop)},
-        2,
-    )
+    peers = {"librosa": OnArrays(partial(librosa.reassigned_spectrogram, n_fft=n_fft, hop_length=hop))}
+    return Subject(partial(gb.reassign, gb.STFT(n_fft, hop).to(x.device)), x, peers, stfts(x, 3, n_fft, hop))
 
 
 def cases(device):
-    yield synchrosqueezing(160_000, 512, 32, 3, device)
-    yield synchrosqueezing(4000, 256, 32, 2, device)
-    yield synchrosqueezing(2_880_000, 2048, 256, 2, device)
-    yield reassignment(160_000, 512, 32, device)
-    yield reassignment(4000, 256, 32, device)
+    x = torch.randn(160_000, device=device)
+    yield synchrosqueezing(x, 512, 32).case("Synchrosqueezing, 160,000 samples, n_fft 512, hop 32", 3)
+
+
+SUBJECTS = {"synchrosqueeze": synchrosqueezing, "reassign": reassignment}

@@ -6,7 +6,8 @@ import dstft
 import torch
 
 import gabora as gb
-from benchmarks.harness import Case
+from benchmarks.floors import HOP, N_FFT, RATE, stfts
+from benchmarks.harness import Case, Subject
 
 LENGTH = 16_000
 
@@ -33,28 +34,61 @@ def step_case(name, mode, n_fft, hop, batch, target, device):
     )
 
 
-def fixed_case(shape, n_fft, hop, backward, device):
-    x = torch.randn(shape, device=device, requires_grad=backward)
-    ours = gb.STFT(n_fft, hop).to(device)
-    window = torch.hann_window(n_fft, device=device)
-    theirs = partial(torch.stft, n_fft=n_fft, hop_length=hop, window=window, pad_mode="constant", return_complex=True)
-    weights = theirs(x).detach()
-
-    def run(transform):
-        return torch.autograd.grad(transform(x), x, weights) if backward else transform(x)
-
-    name = f"Fixed STFT{' and backward' * backward}, {shape[0]} × {shape[1]:,}, n_fft {n_fft}, hop {hop}"
-    return Case(name, partial(run, ours), {"torch.stft": partial(run, theirs)}, 1)
-
-
 def cases(device):
-    yield step_case("Per-bin step", "time-frequency", 1024, 64, 1, 200, device)
+    yield step_case("Per-bin step", "time-frequency", 1024, 64, 1, 400, device)
     yield step_case("Per-bin step", "time-frequency", 512, 128, 1, 50, device)
     yield step_case("Per-frequency step", "frequency", 1024, 64, 1, 50, device)
     yield step_case("Per-segment step", "time", 512, 128, 32, 2, device)
     yield step_case("One-window step", "constant", 512, 128, 32, 2, device)
-    yield fixed_case((1, 1600), 400, 160, False, device)
-    yield fixed_case((1, LENGTH), 512, 128, False, device)
-    yield fixed_case((32, LENGTH), 512, 128, False, device)
-    yield fixed_case((32, LENGTH), 512, 128, True, device)
-    yield fixed_case((1, 9_600_001), 1000, 250, False, device)
+
+
+def plain(x, n_fft=N_FFT, hop=HOP):
+    return gb.STFT(n_fft, hop, sample_rate=RATE).to(x.device)
+
+
+def settings(x, n_fft=N_FFT, hop=HOP):
+    return {"n_fft": n_fft, "hop_length": hop, "window": torch.hann_window(n_fft, device=x.device)}
+
+
+def fixed(x, n_fft, hop):
+    theirs = partial(torch.stft, **settings(x, n_fft, hop), pad_mode="constant", return_complex=True)
+    return Subject(plain(x, n_fft, hop), x, {"torch.stft": theirs})
+
+
+def synthesis(x, method):
+    stft, length = plain(x), x.shape[-1]
+    peers = {"torch.istft": partial(torch.istft, **settings(x), length=length)}
+    return Subject(partial(getattr(stft, method), length=length), stft(x), peers)
+
+
+def learned(x, what="win_length", *, per_row=False, per_column=False):
+    """Windows that vary with frequency take an FFT for each rung of their ladder."""
+    columns = 1 + x.shape[-1] // HOP
+    lengths = N_FFT / (1 + torch.rand(N_FFT // 2 + 1 if per_row else 1, columns if per_column else 1))
+    spacing = {"positions": HOP * torch.arange(columns) + 0.3} if what == "positions" else {"hop_length": HOP}
+    stft = gb.STFT(N_FFT, win_length=lengths, **spacing, learn=(what,), cover_tail=False).to(x.device)
+    rungs = len(gb.STFT(N_FFT, HOP, lengths[:, :1].expand(-1, 2), learn=(what,))._kernel.fit) if per_row else 1
+    return Subject(stft, x, floor=stfts(x, rungs))
+
+
+def gabor(x, method):
+    frame = gb.GaborFrame(torch.hann_window(1000), 250, 125).to(x.device)
+    if method == "forward":
+        return Subject(frame, x, floor=stfts(x, 1, 1000, 125))
+    return Subject(partial(frame.adjoint, length=x.shape[-1]), frame(x), floor=stfts(x, 1, 1000, 125))
+
+
+SUBJECTS = {
+    "STFT, n_fft 400": partial(fixed, n_fft=400, hop=160),
+    "STFT, n_fft 1000": partial(fixed, n_fft=1000, hop=250),
+    "STFT.inverse": partial(synthesis, method="inverse"),
+    "STFT.adjoint": partial(synthesis, method="adjoint"),
+    "STFT, learned window": learned,
+    "STFT, learned hop": partial(learned, what="hop_length"),
+    "STFT, learned positions": partial(learned, what="positions"),
+    "STFT per segment": partial(learned, per_column=True),
+    "STFT per frequency": partial(learned, per_row=True),
+    "STFT per bin": partial(learned, per_row=True, per_column=True),
+    "GaborFrame": partial(gabor, method="forward"),
+    "GaborFrame.adjoint": partial(gabor, method="adjoint"),
+}

@@ -1,4 +1,4 @@
-"""Tracking against librosa's pYIN, which also finds a best path, and against one spectrogram of a long signal."""
+"""Tracking against librosa's pYIN, which also finds a best path."""
 
 from functools import partial
 
@@ -6,22 +6,23 @@ import librosa
 import torch
 
 import gabora as gb
-from benchmarks.harness import Case
+from benchmarks.harness import OnArrays, Subject
 
 
 def voice(seconds, rate):
-    t = torch.arange(round(seconds * rate), dtype=torch.float64) / rate
+    t = torch.arange(round(seconds * rate) + 1, dtype=torch.float64) / rate
     phase = 2 * torch.pi * 220 * t + 300 * torch.sin(t) + torch.sin(35 * t)
     return (phase.sin() + (2 * phase).sin()).float() + 0.3 * torch.randn(len(t))
 
 
 def cases(device):
-    for seconds in (1, 20):
-        x = voice(seconds, 22_050)
-        ours = partial(gb.track, x.to(device), sample_rate=22_050, f_min=80, f_max=800, orders=(1, 2, 3))
-        pyin = partial(librosa.pyin, x.numpy(), sr=22_050, fmin=80, fmax=800)
-        yield Case(f"Pitch, {seconds} s at 22 kHz", ours, {"librosa.pyin": pyin})
-    x = voice(120, 48_000).to(device)
-    ours = partial(gb.track, x, sample_rate=48_000, f_min=50, f_max=400, orders=(1, 2, 3))
-    stft = partial(torch.stft, x, 4096, 1024, window=torch.hann_window(4096, device=device), return_complex=True)
-    yield Case("Three orders, 120 s at 48 kHz", ours, {"torch.stft": stft})
+    for seconds, rate, f_min, f_max in [
+        (0.1, 16_000, 80, 800),
+        (1, 22_050, 80, 800),
+        (20, 22_050, 80, 800),
+        (120, 48_000, 50, 400),
+    ]:
+        ours = partial(gb.track, sample_rate=rate, f_min=f_min, f_max=f_max, orders=(1, 2, 3))
+        peers = {"librosa.pyin": OnArrays(partial(librosa.pyin, sr=rate, fmin=f_min, fmax=f_max))}
+        subject = Subject(ours, voice(seconds, rate).to(device), peers)
+        yield subject.case(f"Pitch, {seconds} s at {rate / 1000:.0f} kHz", 1)
