@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -184,13 +185,22 @@ def test_too_much_work_is_refused_before_it_starts(gabora):
         "--f-min 500 --f-max 100",
         "--frontend a.wav",
         "--frontend missing.safetensors",
-        "--workers 2 --scheduler unused",
     ],
 )
 def test_bad_usage_gets_one_line_and_writes_nothing(gabora, options):
     record("a.wav")
     status, out, err = gabora("features", "a.wav", "-o", "out", *options.split())
     assert (status, out, len(err.splitlines()), Path("out").exists()) == (2, "", 1, False)
+
+
+def test_workers_and_a_scheduler_together_are_bad_usage(gabora):
+    record("a.wav")
+    with socket.socket() as deaf:  # the test's own, so that even without the check nothing else is reached
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        outcome = gabora("features", "a.wav", "-o", "out", "--workers", 2, "--scheduler", address)
+    assert outcome == (2, "", "error: Give --workers or --scheduler, but not both.\n")
+    assert not Path("out").exists()
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ def test_an_input_in_the_output_folder_is_not_overwritten(gabora, tmp_path):
     [
         ([], 2, "either a band"),
         (["--f-min", 9, "--f-max", 3], 2, "not below"),
-        (["--f-min", 9, "--orders", "a"], 2, "list of numbers"),
+        (["--f-min", 9, "--orders", "a"], 2, "--orders a is not a number"),
         (["--track", "a.wav"], 2, "not a track"),
         (["--f-min", 9, "--transform", "a.wav"], 2, "gabora.save"),
         (["--f-max", 3000, "--channel", 0], 1, "0 to 2000"),

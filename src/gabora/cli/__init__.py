@@ -1,7 +1,7 @@
 """The `gabora` command.
 
-Each public module here is one command: a function of the same name that parses, calls the library and prints. They
-import the library inside that function, so that `--help` does not wait for torch.
+Each public module here is one command: a function of the same name that parses, calls the library and prints. Its
+signature ends with the shared `**reading` options. It imports the library inside, so `--help` does not wait for torch.
 """
 
 import importlib
@@ -11,13 +11,34 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from gabora.cli._console import FAILURES, complain, describe
+from gabora.cli._options import unpacked
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _bare_flags(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _bare_flags(super().get_params(ctx))
+
+
+def _bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer's help puts `<bool>` after a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+app = typer.Typer(cls=_Group, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
 
 @app.callback(invoke_without_command=True)
@@ -34,7 +55,8 @@ def gabora(
 
 for _module in pkgutil.iter_modules(__path__):
     if not _module.name.startswith("_"):
-        app.command()(getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name))
+        _function = getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name)
+        app.command(cls=_Command)(unpacked(_function))
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -42,7 +64,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return app(list(arguments), prog_name="gabora", standalone_mode=False) or 0
     except typer.TyperException as error:
-        complain(getattr(error, "format_message", error.__str__)())
+        complain(getattr(error, "format_message", error.__str__)().removeprefix("Invalid value: "))
         return 2
     except FAILURES as error:
         complain(describe(error))

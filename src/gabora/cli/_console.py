@@ -38,6 +38,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def span(ends: Iterable[str]) -> str:
+    """A range as "A to B", or as "A" if its ends read the same."""
+    return " to ".join(dict.fromkeys(ends))
+
+
 @contextmanager
 def usage() -> Iterator[None]:
     """Treat a `ValueError` as bad usage, exit status 2. For settings that no input could satisfy."""

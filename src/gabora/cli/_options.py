@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
+import inspect
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypedDict, get_args
 
 import typer
 
@@ -19,12 +22,18 @@ def not_negative(value: float | None) -> float | None:
     return value if value == 0 else positive(value)
 
 
-def orders(text: str) -> tuple[float, ...]:
-    """The numbers that `--orders` lists."""
+def numbers(option: str, text: str) -> tuple[float, ...]:
+    """The numbers that an option lists."""
     try:
         return tuple(map(float, text.split(",")))
     except ValueError as error:
-        raise typer.BadParameter(f"--orders {text} is not a list of numbers, such as 1,2,3.") from error
+        raise typer.BadParameter(f"{option} {text} is not a number, or numbers with commas between.") from error
+
+
+def check_place(workers: int | None, scheduler: str | None) -> None:
+    """Refuse to work both here and on a cluster."""
+    if workers and scheduler:
+        raise typer.BadParameter("Give --workers or --scheduler, but not both.")
 
 
 def _usable(device: str) -> str:
@@ -38,19 +47,38 @@ def _usable(device: str) -> str:
     return device
 
 
-_READING = "Reading"
-
+Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="The recordings.")]
 Output = Annotated[Path, typer.Option("--output", "-o", file_okay=False, help="The folder to write to.")]
 Json = Annotated[bool, typer.Option("--json", help="Print results as JSON, one object a line.")]
 Device = Annotated[str, typer.Option(callback=_usable, help="Where to compute, such as cpu or cuda.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Local processes; by default, one for each core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
-SampleRate = Annotated[
-    float | None, typer.Option(callback=positive, help="In hertz. Overrides the file's.", rich_help_panel=_READING)
-]
-Channel = Annotated[str | None, typer.Option(help="A name, or a number from 0.", rich_help_panel=_READING)]
-Variable = Annotated[
-    str | None,
-    typer.Option(help="The name or path of the signal in a file that holds several.", rich_help_panel=_READING),
-]
-Start = Annotated[float, typer.Option(callback=not_negative, help="Seconds to skip.", rich_help_panel=_READING)]
-Duration = Annotated[float | None, typer.Option(callback=positive, help="Seconds to read.", rich_help_panel=_READING)]
+
+_reading = partial(typer.Option, rich_help_panel="Reading")
+
+
+class SignalOptions(TypedDict):
+    """Which signal of a file to read. With `ReadingOptions`, these are the fields of a `Selection`."""
+
+    sample_rate: Annotated[float | None, _reading(callback=positive, help="In hertz. Overrides the file's.")]
+    channel: Annotated[str | None, _reading(help="A name, or a number from 0.")]
+    variable: Annotated[str | None, _reading(help="The name or path of the signal in a file that holds several.")]
+
+
+class ReadingOptions(SignalOptions):
+    """Which signal to read, and which stretch of it."""
+
+    start: Annotated[float, _reading(callback=not_negative, help="Seconds to skip.")]
+    duration: Annotated[float | None, _reading(callback=positive, help="Seconds to read.")]
+
+
+def unpacked(command: Any) -> Callable[..., None]:
+    """Show Typer the `**reading: Unpack[...]` that ends a command's signature as one option for each key."""
+    *own, reading = inspect.signature(command).parameters.values()
+    (group,) = get_args(reading.annotation)
+    shared = [
+        inspect.Parameter(name, reading.KEYWORD_ONLY, default=0.0 if name == "start" else None, annotation=option)
+        for name, option in group.__annotations__.items()
+    ]
+    command.__signature__ = inspect.Signature([*own, *shared])
+    return command

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Unpack
 
 import typer
 
 from gabora.cli._console import attempt, report, usage
-from gabora.cli._options import Channel, Device, Duration, Json, Output, SampleRate, Start, Variable
+from gabora.cli._options import Device, Json, Output, ReadingOptions, numbers
 
 
 def _setting(text: str, metavar: str = "LOW,HIGH", **options: Any) -> Any:
@@ -20,7 +20,9 @@ def _sounds(text: str) -> Any:
 
 
 def augment(
-    inputs: Annotated[list[Path], typer.Argument(help="Recordings, and folders of audio files.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="FILE_OR_FOLDER", help="Recordings, and folders of audio files.")
+    ],
     output: Output,
     kinds: Annotated[
         str | None,
@@ -42,15 +44,13 @@ def augment(
     noise: Annotated[list[Path] | None, _sounds("Recorded noise in place of white")] = None,
     room: Annotated[list[Path] | None, _sounds("Impulse responses")] = None,
     one_of: Annotated[bool, typer.Option("--one-of", help="Give each copy one of the augmentations, not all.")] = False,
-    p: Annotated[float, typer.Option("--probability", "-p", help="That a copy gets each augmentation.")] = 1.0,
+    p: Annotated[
+        float, typer.Option("--probability", "-p", help="The chance that a copy gets each augmentation.")
+    ] = 1.0,
     picture: Annotated[bool, typer.Option(help="Draw each input beside its first three copies.")] = True,
-    sample_rate: SampleRate = None,
-    channel: Channel = None,
-    variable: Variable = None,
-    start: Start = 0.0,
-    duration: Duration = None,
     as_json: Json = False,
     device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Write augmented copies of files and folders, with a before-and-after picture and a record of the draws.
 
@@ -58,7 +58,9 @@ def augment(
     draw from.
     """
     ranges = {"snr": snr, "time_width": time_width, "frequency_width": frequency_width}
-    settings: dict[str, Any] = {name: _numbers(name, text) for name, text in ranges.items() if text is not None}
+    settings: dict[str, Any] = {
+        name: numbers(f"--{name.replace('_', '-')}", text) for name, text in ranges.items() if text is not None
+    }
 
     from gabora.jobs.augment import Job, Recipe, describe
     from gabora.jobs.inputs import Selection
@@ -69,18 +71,7 @@ def augment(
 
     names = [] if kinds is None else [name.strip() for name in kinds.split(",")]
     recipe = Recipe(kinds=names, phase=phase, noises=noise or (), rooms=room or (), one_of=one_of, p=p, **settings)
-    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
     with usage():
-        job = Job(recipe, output, copies, seed, picture, selection, device)
+        job = Job(recipe, output, copies, seed, picture, Selection(**reading), device)
         pairs = job.plan(inputs)
     report((attempt(path, partial(job.run, path, stem)) for path, stem in pairs), as_text, as_json=as_json)
-
-
-def _numbers(name: str, text: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, text.split(",")))
-    except ValueError as error:
-        option = "--" + name.replace("_", "-")
-        raise typer.BadParameter(
-            f"{text!r} is not a number, or two with a comma between.", param_hint=option
-        ) from error

@@ -5,39 +5,36 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import typer
 
 from gabora.cli._console import attempt, complain, report, usage
-from gabora.cli._options import Channel, Device, Duration, Json, SampleRate, Start, Variable
+from gabora.cli._options import Device, Json, ReadingOptions
 
 _MOST_LISTED = 4
 
 
 def check(
     weights: Annotated[
-        Path | None, typer.Argument(help="A .safetensors, .pt, .ckpt or .npy file. No code in it is ever run.")
+        Path | None,
+        typer.Argument(metavar="WEIGHTS", help="A .safetensors, .pt, .ckpt or .npy file. No code in it is ever run."),
     ] = None,
     stride: Annotated[int | None, typer.Option(help="The layer's stride, which weights do not record.")] = None,
     layer: Annotated[str | None, typer.Option(help="Which layer, if several have one input channel.")] = None,
     random: Annotated[
         str | None, typer.Option(metavar="64x512", help="In place of a file, a random bank: filters x taps.")
     ] = None,
-    signal: Annotated[Path | None, typer.Option(help="A recording: also report the gain on it, and its risk.")] = None,
-    max_condition: Annotated[float | None, typer.Option(help="Exit with 1 if the condition number is above.")] = None,
+    signal: Annotated[Path | None, typer.Option(help="A recording to report the gain on.")] = None,
+    max_condition: Annotated[float | None, typer.Option(help="Exit with 1 above this condition number.")] = None,
     tighten: Annotated[Path | None, typer.Option(metavar="OUT", help="Write repaired weights to a new file.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", file_okay=False, help="The folder to draw the response in.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="For the random banks.")] = 0,
-    sample_rate: SampleRate = None,
-    channel: Channel = None,
-    variable: Variable = None,
-    start: Start = 0.0,
-    duration: Duration = None,
     as_json: Json = False,
     device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Say how stable a Conv1d front-end is, and repair it.
 
@@ -58,9 +55,7 @@ def check(
             layer=layer,
             max_condition=max_condition,
             signal=signal,
-            selection=Selection(
-                sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration
-            ),
+            selection=Selection(**reading),
             output=output,
             tightened=tighten,
             seed=seed,

@@ -3,12 +3,12 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import typer
 
 from gabora.cli._console import complain, printable, progress_for, usage
-from gabora.cli._options import Channel, Device, Json, Output, SampleRate, Scheduler, Variable, positive
+from gabora.cli._options import Device, Json, Output, Scheduler, SignalOptions, Workers, check_place, positive
 
 
 def _names(text: str) -> Any:
@@ -58,20 +58,17 @@ def compare(
     seeds: Annotated[int, _effort("Runs of each candidate.")] = 5,
     epochs: Annotated[int | None, _effort("By default 5 to 60, so that a run sees about 40,000 clips.")] = None,
     per_class: Annotated[int | None, _effort("The most training clips from each class.")] = None,
-    workers: Annotated[int | None, _effort("Local processes; by default, one for each core.")] = None,
+    workers: Workers = None,
     scheduler: Scheduler = None,
-    sample_rate: SampleRate = None,
-    channel: Channel = None,
-    variable: Variable = None,
     as_json: Json = False,
     device: Device = "cpu",
+    **reading: Unpack[SignalOptions],
 ) -> None:
     """Find which front-end and augmentation classify your labelled clips best, and save that classifier.
 
     A rerun keeps the runs that are done. A bad clip is reported before training, and skipped.
     """
-    if workers and scheduler:
-        raise typer.BadParameter("Give --workers or --scheduler, but not both.")
+    check_place(workers, scheduler)
 
     from gabora.jobs.compare import prepare, run_study, write_report
     from gabora.jobs.inputs import Selection
@@ -95,7 +92,7 @@ def compare(
             output,
             pattern=pattern,
             root=root,
-            selection=Selection(sample_rate=sample_rate, channel=channel, variable=variable),
+            selection=Selection(**reading),
             resample=resample,
             clip_duration=clip_duration,
             on_problem=skip,

@@ -3,21 +3,19 @@
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, get_args
 
 import typer
 
 from gabora.cli._console import Summary, failure, report, usage
 from gabora.cli._options import (
-    Channel,
     Device,
-    Duration,
     Json,
     Output,
-    SampleRate,
+    ReadingOptions,
     Scheduler,
-    Start,
-    Variable,
+    Workers,
+    check_place,
     not_negative,
     positive,
 )
@@ -34,9 +32,11 @@ def _setting(text: str, **options: Any) -> Any:
 
 
 def features(
-    inputs: Annotated[list[Path], typer.Argument(help="Recordings, and folders of them.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER", help="Recordings, and folders of them.")],
     output: Output,
-    kind: Annotated[Kind | None, typer.Option(help="What to compute; mel by default.")] = None,
+    kind: Annotated[
+        Kind | None, typer.Option(metavar="NAME", help=f"One of {', '.join(get_args(Kind))}; mel by default.")
+    ] = None,
     frontend: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="In place of a kind, a tuned or learned front-end.")
     ] = None,
@@ -54,22 +54,17 @@ def features(
     power: Annotated[float | None, _setting("2 for power, 1 for magnitude.", callback=positive)] = None,
     compression: Annotated[Literal["log", "decibels", "pcen"] | None, _setting("None by default.")] = None,
     depth: Annotated[int | None, _setting("The number of scattering frames; 2 by default.", min=1, max=4)] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default, one for each core.")] = None,
+    workers: Workers = None,
     scheduler: Scheduler = None,
-    sample_rate: SampleRate = None,
-    channel: Channel = None,
-    variable: Variable = None,
-    start: Start = 0.0,
-    duration: Duration = None,
     as_json: Json = False,
     device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Compute features of files and folders, one .npz each, mirroring the tree.
 
     A rerun skips what is done with the same settings. A bad file is reported and skipped.
     """
-    if workers and scheduler:
-        raise typer.BadParameter("Give --workers or --scheduler, but not both.")
+    check_place(workers, scheduler)
 
     from gabora.jobs.extractors import Extractor
     from gabora.jobs.features import extract, plan
@@ -93,7 +88,7 @@ def features(
         compression=compression,
         depth=depth,
     )
-    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
+    selection = Selection(**reading)
     with usage():
         extractor.check()
         tasks = plan(inputs, output)

@@ -3,63 +3,58 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import typer
 
-from gabora.cli import _options as options
 from gabora.cli._console import Summary, attempt, report, usage
+from gabora.cli._options import Device, Files, Json, Output, ReadingOptions, not_negative, numbers, positive
 
 if TYPE_CHECKING:
     from gabora.dsp.source import Progress
 
 
 def isolate(
-    files: Annotated[list[Path], typer.Argument(help="The recordings.")],
-    output: options.Output,
+    files: Files,
+    output: Output,
     f_min: Annotated[
-        float | None, typer.Option(callback=options.not_negative, help="The lower edge of a band, in hertz.")
+        float | None, typer.Option(callback=not_negative, help="The lower edge of a band, in hertz.")
     ] = None,
-    f_max: Annotated[
-        float | None, typer.Option(callback=options.positive, help="The upper edge of a band, in hertz.")
-    ] = None,
+    f_max: Annotated[float | None, typer.Option(callback=positive, help="The upper edge of a band, in hertz.")] = None,
     track: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="In place of a band, a CSV from `gabora track`.")
     ] = None,
     orders: Annotated[str, typer.Option(help="The multiples of the track to take, such as 1,2,3.")] = "1",
     width: Annotated[
         float | None,
-        typer.Option(callback=options.positive, help="Hertz to take around each order; by default just the line."),
+        typer.Option(callback=positive, help="Hertz to take around each order; by default just the line."),
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Write everything else instead.")] = False,
     transform: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A saved STFT to use, in place of tuning one.")
     ] = None,
-    sample_rate: options.SampleRate = None,
-    channel: options.Channel = None,
-    variable: options.Variable = None,
-    start: options.Start = 0.0,
-    duration: options.Duration = None,
-    as_json: options.Json = False,
-    device: options.Device = "cpu",
+    as_json: Json = False,
+    device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Keep or remove a band or a tracked component, and write the sound.
 
     Writes STEM.wav for each input, in floating point, so values keep their level and nothing clips.
     """
+    if (track is None) == (f_min is None and f_max is None):
+        raise typer.BadParameter("Say what to isolate: either a band, with --f-min or --f-max, or a --track.")
+
     from gabora.features.resynthesis import Region
     from gabora.io.tracks import read_track
     from gabora.jobs.inputs import Selection
     from gabora.jobs.isolate import isolate_file, load_transform
     from gabora.jobs.outputs import output_stems, with_ending
 
-    if (track is None) == (f_min is None and f_max is None):
-        raise typer.BadParameter("Say what to isolate: either a band, with --f-min or --f-max, or a --track.")
     with usage():
         points = None if track is None else read_track(track)
-        region = Region.of(f_min=f_min, f_max=f_max, track=points, orders=options.orders(orders), width=width or 0)
+        region = Region.of(f_min=f_min, f_max=f_max, track=points, orders=numbers("--orders", orders), width=width or 0)
         stft = None if transform is None else load_transform(transform)
-    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
+    selection = Selection(**reading)
 
     def job(path: Path, stem: Path, progress: "Progress") -> Summary:
         stream, sound = selection.open(path), with_ending(stem, ".wav")

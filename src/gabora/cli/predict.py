@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 import typer
 
 from gabora.cli._console import Summary, attempt, report, usage
-from gabora.cli._options import Channel, Device, Duration, Json, SampleRate, Start, Variable, positive
+from gabora.cli._options import Device, Files, Json, ReadingOptions, positive
 
 if TYPE_CHECKING:
     from gabora.dsp.source import Progress
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(exists=True, help="The folder or the model that gabora compare wrote.")],
-    inputs: Annotated[list[Path], typer.Argument(help="Recordings of any length.")],
+    model: Annotated[
+        Path, typer.Argument(exists=True, metavar="MODEL", help="The folder or the model that gabora compare wrote.")
+    ],
+    files: Files,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", file_okay=False, help="A folder for a table of each input, in place of stdout."),
@@ -29,13 +31,9 @@ def predict(
     ] = None,
     min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out clips that score less.")] = 0.0,
     merge: Annotated[bool, typer.Option("--merge", help="Join neighbours that have one label.")] = False,
-    sample_rate: SampleRate = None,
-    channel: Channel = None,
-    variable: Variable = None,
-    start: Start = 0.0,
-    duration: Duration = None,
     as_json: Json = False,
     device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Slide a classifier along recordings, and give the start, end, label and score of each clip.
 
@@ -49,8 +47,8 @@ def predict(
 
     with usage():
         classifier = load_classifier(model).to(device)
-    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
-    stems = output_stems(inputs, output, [SUFFIXES[kind]]) if output else [None] * len(inputs)
+    selection = Selection(**reading)
+    stems = output_stems(files, output, [SUFFIXES[kind]]) if output else [None] * len(files)
     table = partial(DetectionWriter, kind=kind, f_max=classifier.sample_rate / 2)
 
     def job(path: Path, stem: Path | None, progress: "Progress") -> Summary:
@@ -64,7 +62,7 @@ def predict(
             table(file).write(str(path), found)
         return summary | {"output": str(target)}
 
-    summaries = (attempt(path, partial(job, path, stem)) for path, stem in zip(inputs, stems, strict=True))
+    summaries = (attempt(path, partial(job, path, stem)) for path, stem in zip(files, stems, strict=True))
     report(summaries if output or as_json else _printed(summaries, table(sys.stdout)), _as_text, as_json=as_json)
 
 

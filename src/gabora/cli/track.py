@@ -3,36 +3,32 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import typer
 
-from gabora.cli import _options as options
-from gabora.cli._console import Summary, attempt, report, usage
+from gabora.cli._console import Summary, attempt, report, span, usage
+from gabora.cli._options import Device, Files, Json, Output, ReadingOptions, numbers, positive
 
 if TYPE_CHECKING:
     from gabora.dsp.source import Progress
 
 
 def track(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The recordings.")],
+    files: Files,
     f_min: Annotated[float, typer.Option(help="The lowest that the frequency may be, in hertz.")],
-    f_max: Annotated[float, typer.Option(help="The highest.")],
-    output: options.Output = Path(),
+    f_max: Annotated[float, typer.Option(help="The highest that it may be, in hertz.")],
+    output: Output = Path(),
     orders: Annotated[str, typer.Option(help="Its multiples at which the signal has lines, such as 1,2,3.")] = "1",
     rpm: Annotated[bool, typer.Option("--rpm", help="Add a column of revolutions a minute.")] = False,
     per_turn: Annotated[
         float | None,
-        typer.Option(callback=options.positive, help="Cycles of the frequency a revolution, if not 1. Implies --rpm."),
+        typer.Option(callback=positive, help="Cycles of the frequency a revolution, if not 1. Implies --rpm."),
     ] = None,
     win_length: Annotated[float | None, typer.Option(help="One window in place of tuned ones, in samples.")] = None,
-    sample_rate: options.SampleRate = None,
-    channel: options.Channel = None,
-    variable: options.Variable = None,
-    start: options.Start = 0.0,
-    duration: options.Duration = None,
-    as_json: options.Json = False,
-    device: options.Device = "cpu",
+    as_json: Json = False,
+    device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Follow a frequency through time, such as a shaft's speed or a voice's pitch.
 
@@ -44,8 +40,8 @@ def track(
     from gabora.tuning.tracking import Target
 
     with usage():
-        target = Target(f_min, f_max, options.orders(orders), win_length)
-    selection = Selection(sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration)
+        target = Target(f_min, f_max, numbers("--orders", orders), win_length)
+    selection = Selection(**reading)
     per_turn = per_turn or (1.0 if rpm else None)
 
     def job(path: Path, stem: Path, progress: "Progress") -> Summary:
@@ -69,7 +65,7 @@ def _as_text(summary: Mapping[str, Any]) -> str:
         summary["note"],
         found,
         f"{summary['rows']} rows, {duration(summary['step_s'])} apart, through windows of "
-        + " to ".join(dict.fromkeys(map(duration, summary["win_length_range_s"]))),
+        + span(map(duration, summary["win_length_range_s"])),
         summary["coarsened"] and "For rows closer together, track a shorter stretch with --start and --duration.",
         "Wrote " + ", ".join(summary["outputs"]),
     ]

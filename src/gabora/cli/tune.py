@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 import typer
 
-from gabora.cli import _options as options
-from gabora.cli._console import Summary, attempt, failure, report, usage
+from gabora.cli._console import Summary, attempt, failure, report, span, usage
+from gabora.cli._options import Device, Json, Output, ReadingOptions, Scheduler, not_negative, positive
 
 if TYPE_CHECKING:
     from gabora.jobs.tune import TuneJob
@@ -18,11 +18,11 @@ _results = partial(typer.Option, rich_help_panel="Results")
 
 
 def tune(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help="The recordings.")] = None,
-    output: options.Output = Path(),
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="The recordings.")] = None,
+    output: Output = Path(),
     example: Annotated[bool, typer.Option("--example", help="Tune a generated signal.")] = False,
-    f_min: Annotated[float, _tuning(callback=options.not_negative, help="The lowest frequency to show, in hertz.")] = 0,
-    f_max: Annotated[float | None, _tuning(callback=options.positive, help="The highest. Nyquist by default.")] = None,
+    f_min: Annotated[float, _tuning(callback=not_negative, help="The lowest frequency to show, in hertz.")] = 0,
+    f_max: Annotated[float | None, _tuning(callback=positive, help="The highest. Nyquist by default.")] = None,
     vary: Annotated[
         Literal["both", "time", "frequency", "none"] | None,
         _tuning(help="Along which axes the window may change: both by default, or time with --positions."),
@@ -33,7 +33,7 @@ def tune(
     window: Annotated[Literal["hann", "gaussian", "blackman"], _tuning(help="The window's shape.")] = "hann",
     loss: Annotated[
         Literal["entropy", "renyi-entropy", "kurtosis", "l1-over-l2", "mel-entropy"] | None,
-        _tuning(metavar="NAME", help="Lower entropy, renyi-entropy, kurtosis, l1-over-l2 or mel-entropy instead."),
+        _tuning(metavar="NAME", help="Another loss: entropy, renyi-entropy, kurtosis, l1-over-l2, mel-entropy."),
     ] = None,
     regularise: Annotated[bool, _tuning(help="Leave the best single window only for a clear gain.")] = True,
     scale: Annotated[
@@ -42,14 +42,10 @@ def tune(
     ] = "magnitude",
     sharpen: Annotated[Literal["synchrosqueeze", "reassign"] | None, _results(help="Add a sharpened picture.")] = None,
     full: Annotated[bool, _results("--full", help="Also write STEM.full.npy, never pooled however large.")] = False,
-    sample_rate: options.SampleRate = None,
-    channel: options.Channel = None,
-    variable: options.Variable = None,
-    start: options.Start = 0,
-    duration: options.Duration = None,
-    scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
-    device: options.Device = "cpu",
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    device: Device = "cpu",
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Turn each recording into its sharpest true spectrogram.
 
@@ -75,12 +71,9 @@ def tune(
             f_max=f_max,
             regularise=regularise,
         )
-        selection = Selection(
-            sample_rate=sample_rate, channel=channel, variable=variable, start=start, duration=duration
-        )
         job = TuneJob(
             settings=settings,
-            selection=selection,
+            selection=Selection(**reading),
             positions=positions,
             scale=scale,
             sharpen=sharpen,
@@ -111,15 +104,15 @@ def _as_text(summary: Mapping[str, Any]) -> str:
     from gabora.plot.figures import duration
 
     best, overview = summary["best_single_window"], summary["overview"]
-    samples, seconds = summary["win_length_range"], summary["win_length_range_s"]
+    samples = span(f"{length:.0f}" for length in summary["win_length_range"])
+    seconds = span(map(duration, summary["win_length_range_s"]))
     hop = f"hop_length={summary['hop_length']}" if summary["hop_length"] else "segments at their own positions"
     lines = [
         f"{summary['input']}: {duration(summary['duration_s'])} at {summary['sample_rate']:.10g} Hz",
         *([summary["note"]] if summary["note"] else []),
         f"Best single window: n_fft={best['n_fft']}, win_length={best['win_length']} "
         f"({duration(best['win_length_s'])}), hop_length={best['hop_length']} ({duration(best['hop_length_s'])})",
-        f"Tuned windows: {samples[0]:.0f} to {samples[1]:.0f} samples ({duration(seconds[0])} to "
-        f"{duration(seconds[1])}), n_fft={summary['n_fft']}, {hop}",
+        f"Tuned windows: {samples} samples ({seconds}), n_fft={summary['n_fft']}, {hop}",
     ]
     if offset := summary["offset_removed"]:
         lines.append(f"A constant offset of {offset:.6g} was removed first.")
