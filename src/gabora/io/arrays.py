@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 
-def write_npz(path: Path, arrays: Mapping[str, Tensor]) -> None:
-    """Write tensors as an NPZ file."""
-    np.savez(path, allow_pickle=False, **{name: array.numpy(force=True) for name, array in arrays.items()})
+def write_npz(path: Path, arrays: Mapping[str, Tensor], **texts: Any) -> None:
+    """Write tensors, and any strings, as an NPZ file."""
+    with path.open("wb") as file:  # given a name, NumPy would add a suffix to it
+        np.savez(file, allow_pickle=False, **{name: array.numpy(force=True) for name, array in arrays.items()}, **texts)
 
 
 @contextmanager

@@ -9,14 +9,14 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from torch import Tensor
 
+from gabora.io.arrays import write_npz
+
 SUFFIX = ".npz"
 
 
 def write_features(path: Path, arrays: Mapping[str, Tensor], settings: Mapping[str, Any]) -> None:
     """Write the arrays, and under the name `settings` a string of JSON."""
-    stored: dict[str, Any] = {name: array.numpy(force=True) for name, array in arrays.items()}
-    with path.open("wb") as file:
-        np.savez(file, **stored, settings=json.dumps(settings))
+    write_npz(path, arrays, settings=json.dumps(settings))
 
 
 def read_settings(path: Path) -> Any:
