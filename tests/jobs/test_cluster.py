@@ -1,5 +1,6 @@
 import os
 import socket
+import subprocess
 import sys
 from functools import partial
 from operator import call
@@ -36,6 +37,29 @@ def test_an_error_is_raised_unless_it_is_given_a_summary():
 def test_an_input_that_kills_its_process_takes_no_other_with_it():
     inputs = [partial(str, "a"), partial(int, "x"), partial(os._exit, 1), partial(str, "b")]
     assert sorted(run_all(call, inputs, workers=2, on_error=name_of)) == ["ChildProcessError", "ValueError", "a", "b"]
+
+
+INTERRUPTED = """
+import multiprocessing, os, signal, time
+
+if multiprocessing.current_process().name == "SpawnProcess-1":  # it has yet to import torch
+    os.killpg(0, signal.SIGINT)
+if __name__ == "__main__":
+    from gabora.jobs.cluster import run_all
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        list(run_all(time.sleep, [600, 600], workers=2))
+    except KeyboardInterrupt:
+        print("stopped")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_while_workers_start_stops_them_silently(tmp_path):
+    (script := tmp_path / "script.py").write_text(INTERRUPTED)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, start_new_session=True, timeout=200)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
 
 
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager
 from functools import partial
@@ -103,13 +103,15 @@ def _until_a_death(job: Callable[[Any], Any], left: deque[Any], workers: int, su
     lifeline, held = context.Pipe(duplex=False)
     threads = max(1, torch.get_num_threads() // workers)
     pool = ProcessPoolExecutor(workers, context, _start_worker, (lifeline, threads))
+    # Submitting starts a process. Ctrl-C cannot cut that short in another thread, whose signal mask the process gets.
+    starter = ThreadPoolExecutor(1, initializer=_block_interrupts)
     running: dict[Future[Any], Any] = {}
     try:
         while running or (left and not suspects):
             while left and not suspects and len(running) <= workers:
                 item = left.popleft()
                 try:
-                    running[pool.submit(job, item)] = item
+                    running[starter.submit(pool.submit, job, item).result()] = item
                 except BrokenProcessPool:
                     suspects.append(item)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -119,9 +121,15 @@ def _until_a_death(job: Callable[[Any], Any], left: deque[Any], workers: int, su
                 else:
                     yield item, future.result
     finally:
+        starter.shutdown()
         held.close()
         pool.shutdown(cancel_futures=True)
         lifeline.close()
+
+
+def _block_interrupts() -> None:
+    if hasattr(signal, "pthread_sigmask"):  # not on Windows
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 def _start_worker(lifeline: Any, threads: int) -> None:
@@ -166,7 +174,7 @@ def _client(address: str) -> Iterator[Any]:
         from distributed import Client
         from distributed.utils import silence_logging_cmgr
     except ImportError as error:
-        raise ValueError("A scheduler needs Dask. Install it with: pip install 'gabora[cluster]'") from error
+        raise ValueError("A scheduler needs an extra. Run: pip install 'gabora[cluster]'") from error
     with silence_logging_cmgr(logging.CRITICAL):
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
