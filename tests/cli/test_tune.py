@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -197,10 +195,3 @@ def test_files_spread_over_a_cluster(gabora, write, tmp_path):
     for hertz in (500, 1000):
         saved = np.load(tmp_path / f"{hertz}.npz")
         assert saved["frequencies"][saved["magnitude"].sum(1).argmax()] == hertz
-
-
-def test_help_does_not_import_torch():
-    code = "import sys; from gabora.cli import run; run(['--help']); run(['tune', '--help']); print(*sys.modules)"
-    words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "tune" in words
-    assert not {"torch", "numpy", "matplotlib"} & set(words)

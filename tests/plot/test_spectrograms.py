@@ -4,6 +4,7 @@ import torch
 from matplotlib.figure import Figure
 
 import gabora as gb
+from gabora.plot.images import draw
 
 RATE = 8000
 N = torch.arange(2 * RATE)
@@ -42,3 +43,14 @@ def test_a_complex_signal_has_negative_frequencies():
 def test_the_window_map_shows_the_lengths():
     stft = gb.STFT(16, 4, torch.linspace(8, 16, 9)[:, None])
     np.testing.assert_allclose(gb.plot.window_map(stft, 20, ax=Figure().subplots()).get_array()[:, 3], range(8, 17))
+
+
+@pytest.mark.parametrize(("start", "span"), [(0, 6e-7), (0, 1), (36000, 0.01), (0, 1e9), (1e9, 10)])
+def test_ticks_give_whole_values(start, span):
+    axis, ax = start + torch.linspace(0, span, 20, dtype=torch.float64), Figure().subplots()
+    draw(ax, torch.rand(20, 20), axis, axis)
+    ax.figure.draw_without_rendering()
+    for each in (ax.xaxis, ax.yaxis):
+        labels = [label.get_text() for label in each.get_ticklabels()]
+        assert not each.get_offset_text().get_text()
+        assert len(set(labels)) == len(labels)

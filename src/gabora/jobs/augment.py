@@ -25,8 +25,6 @@ from gabora.io.recording import Stream, open_recording
 from gabora.jobs.folders import find_recordings, mirror
 from gabora.jobs.inputs import Selection
 from gabora.jobs.outputs import with_ending
-from gabora.plot.augmentation import Panel, before_and_after
-from gabora.plot.figures import save_figure
 
 T = TypeVar("T")
 
@@ -107,6 +105,9 @@ class Job:
 
     def run(self, path: Path, stem: Path, progress: Progress = no_progress) -> dict[str, Any]:
         """Write one recording's copies, picture and record, all or none of them, and return the record."""
+        if self.picture:  # only a run that draws waits for matplotlib
+            from gabora.plot.augmentation import Panel, before_and_after
+            from gabora.plot.figures import save_figure
         stream = self.selection.open(path)
         rate, start = wav_rate(stream.sample_rate), stream.offset / stream.sample_rate
         x, peak = _read(stream)
@@ -134,8 +135,7 @@ class Job:
                     panels.append(Panel.of(f"Copy {number + 1}: {describe(draws, gain)}", y[0], rate, start))
             if self.picture:
                 channel = f", channel {stream.names[stream.channels[0]]}" * (len(stream.names) > 1)
-                name = os.fsencode(path.name).decode(errors="replace")
-                save_figure(before_and_after(name + channel, panels), drafts[-2])
+                save_figure(before_and_after(path.name + channel, panels), drafts[-2])
             drafts[-1].write_text(json.dumps(record, indent=2) + "\n")
         return record
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from gabora import theory
@@ -24,7 +23,6 @@ from gabora.io.modules import load, save
 from gabora.io.weights import Weights, check_suffix, read_weights
 from gabora.jobs.inputs import Selection, source_of
 from gabora.jobs.outputs import output_stems, with_ending
-from gabora.plot.filterbanks import response
 from gabora.theory.energy import MAX_FILTER_LENGTH, energy_matrix
 
 MAX_WEIGHTS = 2**24
@@ -96,6 +94,8 @@ def check_file(path: Path, check: Check, progress: Progress = no_progress) -> Su
     if "gabora" in (weights.metadata or {}) and check.layer is None:
         module = load(path)
         banks = [(place, part) for place, part in module.named_modules() if isinstance(part, Filterbank)]
+        if not any(isinstance(part, Filterbank | nn.Conv1d) for part in module.modules()):
+            raise ValueError(f"It holds a {type(module).__name__}, which has no Filterbank or Conv1d to check.")
         if len(banks) == 1:
             place, bank = banks[0]
             if check.stride not in (None, bank.stride):
@@ -248,11 +248,10 @@ def _advice(bank: Filterbank, report: Summary, tones: Response) -> str:
 
 
 def _draw(bank: Filterbank, bounds: Bounds, title: str, path: Path) -> None:
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
-    ax = figure.subplots()
-    response(bank, ax=ax, bounds=bounds)
-    ax.set_title(title, parse_math=False)
-    figure.savefig(path, dpi=130)
+    from gabora.plot.figures import save_figure  # only a run that draws waits for matplotlib
+    from gabora.plot.filterbanks import response_figure
+
+    save_figure(response_figure(bank, bounds, title), path)
 
 
 def _repair(bank: Filterbank, whole: Whole, name: str, path: Path) -> Summary:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gabora.dsp.pooling import pool_peaks
 from gabora.frames.stft import STFT
+from gabora.plot.figures import add_title
 from gabora.plot.images import decibels, draw
 
 _WINDOW = 0.04  # seconds: long enough to resolve the notches of a comb with echoes 8 ms apart
@@ -44,6 +45,6 @@ def before_and_after(title: str, panels: Sequence[Panel]) -> Figure:
         artist = draw(ax, levels, panel.times, panel.frequencies, cmap="magma", vmin=-_RANGE_DB, vmax=0)
         ax.set_title(panel.caption, loc="left", fontsize="medium", parse_math=False)
         ax.label_outer()
-    figure.colorbar(artist, ax=figure.axes, label="Level (dB)", aspect=15 * len(panels), pad=0.02)
-    figure.suptitle(title, parse_math=False)
+    figure.colorbar(artist, ax=figure.axes, label="dB re peak", aspect=15 * len(panels), pad=0.02)
+    add_title(figure, title)
     return figure

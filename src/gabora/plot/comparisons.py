@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor
 
 from gabora.learn.comparison import Comparison
@@ -57,6 +57,9 @@ def training_figure(comparison: Comparison) -> Figure:
                     (lines[_name(run)],) = ax.plot(list(points), list(points.values()), markersize=3, **style)
         ax.set(xlabel="Epoch", ylabel=_CURVES[key])
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.ticklabel_format(useOffset=False)
+        if key == "validation":
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
     for text in figure.legend(lines.values(), lines, loc="outside right upper", fontsize="small").get_texts():
         text.set_parse_math(False)
     return figure

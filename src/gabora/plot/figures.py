@@ -1,6 +1,7 @@
-"""What whole figures share: how they write a time, and how they are saved."""
+"""What whole figures share: how they write a time and a title, and how they are saved."""
 
 import math
+import os
 import warnings
 from pathlib import Path
 
@@ -11,6 +12,11 @@ def duration(seconds: float) -> str:
     """A time to three figures, in a unit that suits it."""
     power = min(max(math.ceil(-math.log10(seconds) / 3 - 1e-9), 0), 3)
     return f"{float(f'{seconds * 1000**power:.3g}'):g} {('s', 'ms', 'µs', 'ns')[power]}"
+
+
+def add_title(figure: Figure, title: str) -> None:
+    """Head a figure with text that may hold any file name, even one that is not Unicode."""
+    figure.suptitle(os.fsencode(title).decode(errors="replace"), parse_math=False)
 
 
 def save_figure(figure: Figure, path: Path) -> None:

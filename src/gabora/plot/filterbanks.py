@@ -4,12 +4,14 @@ from typing import Any
 
 import torch
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from torch import Tensor, nn
 
 from gabora.frames.filterbank import Filterbank
 from gabora.frames.operators import Bounds
 from gabora.frames.response import tone_response
+from gabora.plot.figures import add_title
 from gabora.plot.images import axes_or_current, decibels
 
 
@@ -47,6 +49,14 @@ def response(
     ax.set_xlabel("Frequency (Hz)" if bank.sample_rate else "Frequency (cycles per sample)")
     ax.legend(loc="lower center", ncols=3, fontsize="small")
     return line
+
+
+def response_figure(bank: Filterbank, bounds: Bounds, title: str) -> Figure:
+    """The `response` as a figure of its own."""
+    figure = Figure(figsize=(9, 4.5), dpi=130, layout="constrained")
+    response(bank, ax=figure.subplots(), bounds=bounds)
+    add_title(figure, title)
+    return figure
 
 
 def _level(energy: Tensor) -> Tensor:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import QuadMesh
 from matplotlib.image import AxesImage
+from matplotlib.ticker import EngFormatter, ScalarFormatter
 from torch import Tensor
 
 from gabora.dsp.pooling import pool_axis, pool_peaks
@@ -48,6 +50,8 @@ def draw(ax: Axes, table: Tensor, times: Tensor, frequencies: Tensor, *, hertz: 
         artist = ax.imshow(values, extent=(x[0], x[-1], y[0], y[-1]), origin="lower", aspect="auto", **style)
     else:
         artist = ax.pcolormesh(x, y, values, rasterized=True, **style)
+    _spell_out(ax.xaxis, x)
+    _spell_out(ax.yaxis, y)
     ax.set_xlabel("Time (s)" if hertz else "Time (samples)")
     ax.set_ylabel("Frequency (Hz)" if hertz else "Frequency (cycles per sample)")
     return artist
@@ -56,6 +60,16 @@ def draw(ax: Axes, table: Tensor, times: Tensor, frequencies: Tensor, *, hertz: 
 def decibels(magnitude: Tensor, reference: float) -> Tensor:
     """Magnitudes in decibels relative to `reference`, floored 300 dB below it."""
     return (magnitude / (reference or 1)).clamp_min(1e-15).log10_().mul_(20)
+
+
+def _spell_out(axis: Axis, values: np.ndarray) -> None:
+    """Have each tick give its whole value, as 3600.25 or 200 M, with no factor or offset in a corner."""
+    if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+        formatter.set_useOffset(False)
+        formatter.set_scientific(False)
+        largest = np.abs(values).max()
+        if not 1e-3 < largest < 1e6 and np.ptp(values) > 1e-3 * largest:  # a prefix goes with six figures at most
+            axis.set_major_formatter(EngFormatter(usetex=False, useMathText=False))
 
 
 def _even(axis: Tensor) -> bool:

@@ -6,6 +6,7 @@ import torch
 from matplotlib.figure import Figure
 
 from gabora.dsp.pooling import pool_axis
+from gabora.plot.figures import add_title
 from gabora.plot.images import decibels, draw
 from gabora.tuning.ridges.ridge_picture import Picture
 from gabora.tuning.tracking import Track
@@ -43,5 +44,5 @@ def track_figure(
     windows = bottom.twinx()
     windows.plot(centres, pool_axis(track.win_length.cpu(), size) / sample_rate, "k", linewidth=0.8)
     windows.set(ylabel="Window (s)", ylim=(0, 1.1 * float(track.win_length.max()) / sample_rate))
-    figure.suptitle(title, parse_math=False)
+    add_title(figure, title)
     return figure

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from torch import Tensor
 
 from gabora.dsp.pooling import pool_axis, pool_means, pool_peaks
-from gabora.plot.figures import duration
+from gabora.plot.figures import add_title, duration
 from gabora.plot.images import decibels, draw
 
 _PIXELS = 600, 1800  # of one panel
@@ -79,5 +79,5 @@ def tuning_figure(
     visible = frequencies[(levels[0].amax(1) > 10 - depth) | (frequencies == frequencies[0])]
     highest = min(windows.frequencies[-1], torch.lerp(visible[-1], frequencies[-1], 0.05))  # omit an empty top
     bottom.set(xlim=windows.times[[0, -1]].tolist(), ylim=(float(windows.frequencies[0]), float(highest)))
-    figure.suptitle(title, parse_math=False)
+    add_title(figure, title)
     return figure
