@@ -38,6 +38,12 @@ def test_equal_candidates_are_rarely_told_apart():
     assert estimate(torch.zeros(3, 50), torch.arange(50)).p_value == 1
 
 
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_items_that_all_agree_give_the_sign_test(count):
+    found = estimate(torch.ones(2, count), torch.arange(count))
+    assert found.p_value == pytest.approx(stats.binomtest(count, count).pvalue)
+
+
 def test_many_comparisons_need_stronger_evidence():
     assert clear_differences([0.04]) == [True]
     assert clear_differences([0.04, 0.001, 0.03, 0.016]) == [False, True, False, True]

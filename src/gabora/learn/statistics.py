@@ -18,8 +18,8 @@ class Estimate(NamedTuple):
     @property
     def p_value(self) -> float:
         """The chance of a mean this far from zero, either way, if the true one is zero."""
-        if not self.error:
-            return float(not self.mean)
+        if not self.error:  # all items agree, as tossed coins also may
+            return 0.5**self.freedom if self.mean else 1.0
         return float(2 * stdtr(self.freedom, -abs(self.mean) / self.error))
 
 
@@ -32,7 +32,9 @@ def estimate(scores: Tensor, groups: Tensor) -> Estimate:
     by_items = max(_variance_of_mean(scores.mean(0), units) for units in (torch.arange(scores.shape[1]), groups))
     parts = by_items, _variance_of_mean(scores.mean(1), torch.arange(len(scores)))
     variance = sum(part for part, _ in parts)
-    freedom = variance**2 / sum(part**2 / count for part, count in parts) if variance else 1  # Satterthwaite's
+    if not variance:
+        return Estimate(float(scores.mean()), 0.0, scores.shape[1] - 1)
+    freedom = variance**2 / sum(part**2 / count for part, count in parts)  # Satterthwaite's
     return Estimate(float(scores.mean()), math.sqrt(variance), freedom)
 
 
