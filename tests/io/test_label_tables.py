@@ -36,6 +36,13 @@ def test_tables_as_people_save_them_give_the_same_clips(tmp_path, text, encoding
     assert read(tmp_path, text, encoding) == EXPECTED
 
 
+def test_ravens_times_run_through_all_its_files_and_the_offset_places_them_in_one(tmp_path):
+    rows = "\n1.5\t2\ta.wav\t1.5\twren\n603\t604.25\tb.wav\t3\ttit"
+    entries = read(tmp_path, "Begin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tAnnotation" + rows)
+    assert [(entry.path.name, entry.start, entry.end) for entry in entries] == [("a.wav", 1.5, 2), ("b.wav", 3, 4.25)]
+    assert read(tmp_path, "start\tend\tfile\tfile_offset\tlabel" + rows)[1].start == 603
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

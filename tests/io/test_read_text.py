@@ -227,3 +227,13 @@ def test_real_exports(data, name, rate, skipped, columns, names):
 def test_every_digit_counts(read, restyle):
     x = np.random.default_rng(1).standard_normal(2000) * 10.0 ** np.linspace(-25, 25, 2000)
     assert np.array_equal(read(restyle("x\n" + "\n".join(map(repr, x.tolist()))), sample_rate=1).samples[0], x)
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(read):
+    def table(step):
+        return "timestamp,a\n" + "".join(f"{45365.5 + n * step:.10f},{a}\n" for n, a in enumerate(X[0]))
+
+    with pytest.raises(ValueError, match="As days they give 10 Hz, and as seconds 864000 Hz"):
+        read(table(0.1 / 86400))
+    assert read(table(0.1 / 86400), sample_rate=10).samples.tolist() == X[:1].tolist()
+    assert read(table(0.001)).sample_rate == 1000

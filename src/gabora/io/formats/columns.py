@@ -100,6 +100,11 @@ def clocked(clock: Signal, stated: Timing, place: Callable[[int], str] = _at_sam
         return stated
     if unit or (head == np.round(head)).all():
         return Timing(doubt=f"The file gives no sample rate, and no known unit for the times in {title}.")
+    if _may_be_days(float(head[0]), timing.sample_rate):
+        return Timing(
+            doubt=f"The times in {title}, from {head[0]:.10g}, could be seconds or a spreadsheet's days. As days they "
+            f"give {timing.sample_rate / 86_400:g} Hz, and as seconds {timing.sample_rate:g} Hz."
+        )
     return replace(timing, note=f"The sample rate comes from {title}, read as time in seconds.")
 
 
@@ -114,6 +119,11 @@ def _first_skip(index: Signal) -> int | None:
         if skips.any():
             return start + int(skips.argmax()) + 1
     return None
+
+
+def _may_be_days(first: float, rate: float) -> bool:
+    """Whether times could be a spreadsheet's dates from 2000 to 2099, at a step that divides five minutes."""
+    return 36_526 <= first < 73_051 and math.isclose(rate, 288 * round(rate / 288), rel_tol=1e-6)
 
 
 def _unix_unit(time: float) -> float | None:
