@@ -28,14 +28,15 @@ def save(module: nn.Module, path: str | PathLike[str]) -> None:
     if _public_name(module) is None:
         raise TypeError(f"{type(module).__name__} is not a gabora module. Save its state_dict with torch instead.")
     tensors = dict(module.state_dict())
-    description = json.dumps({"format": FORMAT, "module": _describe(module, "module", tensors)})
+    mode = {} if module.training else {"eval": True}
+    description = json.dumps({"format": FORMAT, "module": _describe(module, "module", tensors), **mode})
     copies = {key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.torch.save(copies, metadata={"gabora": description}))
 
 
 def load(path: str | PathLike[str], **supplied: Any) -> Any:
-    """Read a module that `save` wrote, onto the CPU.
+    """Read a module that `save` wrote, onto the CPU. It is in eval mode if it was saved so.
 
     Args:
         path: The file.
@@ -55,7 +56,7 @@ def load(path: str | PathLike[str], **supplied: Any) -> Any:
     for key, value in module.state_dict(keep_vars=True).items():
         value.data = value.data.to(state.get(key, value).dtype)
     module.load_state_dict(state)
-    return module
+    return module.eval() if saved.get("eval") else module
 
 
 def _public_class(name: str) -> type[nn.Module] | None:
