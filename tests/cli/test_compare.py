@@ -9,8 +9,10 @@ import torch
 
 import gabora as gb
 from gabora import cli
+from gabora.io.label_tables import Entry
 from gabora.jobs import clips as clips_job
 from gabora.jobs import compare as compare_job
+from gabora.jobs.inputs import Selection
 from gabora.jobs.labelling import find_entries
 from gabora.learn.study import Study
 
@@ -152,6 +154,42 @@ def test_patterns_find_the_label_group_and_fold(tmp_path, name, pattern, expecte
     assert ((entry.label, entry.group, entry.fold), problems) == (expected, [])
 
 
+def test_top_folders_named_train_and_test_are_folds(tmp_path):
+    for name in "Train/dog/1.wav", "Train/_noise/2.wav", "Train/list.csv", "Train/cat/3.wav", "test/dog/4.wav", "5.wav":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "test" / "owl").mkdir()
+    entries, problems = find_entries(tmp_path)
+    assert [(entry.fold, entry.label) for entry in entries] == [("Train", "cat"), ("Train", "dog"), ("test", "dog")]
+    assert [path.name for path, _ in problems] == ["5.wav", "owl"]
+    write(tmp_path / "bus" / "6.wav", np.zeros(9))
+    assert {entry.label for entry in find_entries(tmp_path)[0]} == {"Train", "test", "bus"}
+
+
+def test_stretches_of_a_file_are_read_from_one_opening_and_a_bad_one_leaves_no_gap(tmp_path, monkeypatch):
+    x, opened, open_file = torch.randn(400).numpy(), [], Selection.open
+    x[150] = np.nan
+    path = write(tmp_path / "a.wav", x, 100)
+    monkeypatch.setattr(Selection, "open", lambda *arguments: opened.append(1) or open_file(*arguments))
+    clips = clips_job.read_clips([Entry(path, "a", start=n, end=n + 1) for n in (3, 1, 0, 9, 2)], Selection())
+    expected = x.reshape(4, 100)[[3, 0, 2]]
+    expected -= expected.mean(1, keepdims=True)
+    np.testing.assert_allclose(clips.samples, expected / abs(expected).max(1, keepdims=True), atol=1e-6)
+    assert ([entry.start for entry in clips.entries], len(clips.problems), len(opened)) == ([3, 0, 2], 2, 2)
+
+
+def test_an_offset_does_not_ring_in_a_resampled_clip(tmp_path):
+    x = 0.01 * tone(400, 0.1, 11025)
+    entries = [Entry(write(tmp_path / f"{offset}.wav", x + offset, 11025), "a") for offset in (0, 1)]
+    torch.testing.assert_close(*clips_job.read_clips(entries, Selection(), resample=8000).samples, atol=1e-3, rtol=0)
+
+
+def test_the_report_does_not_replace_its_own_table_of_labels(gabora, tmp_path):
+    (table := tmp_path / "table.txt").write_text("path,label")
+    outcome = gabora("compare", table, "-o", tmp_path)
+    assert (outcome.status, "would take the place of" in outcome.err, table.read_text()) == (1, True, "path,label")
+
+
 def test_arrays_are_clips_in_a_folder_of_their_own_and_notes_elsewhere(tmp_path):
     for name in "README.txt", "pump/1.wav", "pump/1.csv", "fan/1.mat", "fan/2.csv":
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -195,6 +233,13 @@ def test_predict_labels_each_stretch_to_the_end_whatever_the_block_size(gabora, 
     assert rows[-1][:2] == (2.92, 3.02)
     monkeypatch.setattr(clips_job, "_BLOCK", 777)
     assert gabora("predict", trained, recording).out == whole
+
+
+def test_predict_ignores_an_offset_and_gives_no_row_where_a_recording_is_flat(gabora, trained, recording, tmp_path):
+    raised = write(tmp_path / "raised.wav", soundfile.read(recording)[0] + 5, 22050)
+    plain, rows = (json.loads(gabora("predict", trained, x, "--json").out)["predictions"] for x in (recording, raised))
+    assert [row["score"] for row in rows] == pytest.approx([row["score"] for row in plain], abs=2e-3)
+    assert [row["start"] for row in rows if 0.92 < row["start"] < 1.98] == pytest.approx([0.95, 1.95])
 
 
 def test_predict_merges_and_writes_raven_tables(gabora, trained, recording, tmp_path):

@@ -71,3 +71,25 @@ def test_a_cut_file_or_a_pickle_is_refused(path):
     torch.save(gb.STFT(32), path)
     with pytest.raises(ValueError, match="not a whole file"):
         gb.load(path)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_the_mode_survives(path, training):
+    gb.save(gb.augment.Noise(snr=0, p=1).train(training), path)
+    x = torch.randn(2, 100)
+    assert torch.equal(gb.load(path)(x), x) is not training
+
+
+def test_a_classifier_saved_without_padding_or_offset_settings_keeps_its_logits(path):
+    mel, x = gb.learn.frontend("mel", sample_rate=8000, length=800), 3 + torch.randn(2, 800)
+    model = gb.learn.Classifier(mel, gb.learn.SmallCNN((1, 40, 33), 2), "ab", sample_rate=8000, length=800)
+    gb.save(model, path)
+    with safetensors.safe_open(path, "pt") as file:
+        saved = json.loads(file.metadata()["gabora"])
+    del saved["module"]["arguments"]["padding"], saved["module"]["arguments"]["remove_offset"]
+    tensors = {key: value.clone() for key, value in safetensors.torch.load_file(path).items()}
+    safetensors.torch.save_file(tensors, path, {"gabora": json.dumps(saved)})
+    loaded, pictures = gb.load(path).eval(), mel(x / x.abs().amax(1, keepdim=True))[:, None]
+    expected = model.network.eval()(torch.nn.functional.layer_norm(pictures, pictures.shape[1:]))
+    torch.testing.assert_close(loaded(x), expected)
+    assert loaded.fitted(torch.ones(2)).tolist() == [0] * 399 + [1, 1] + [0] * 399

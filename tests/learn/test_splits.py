@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 
-from gabora.learn.dataset import Labelling, fitted, usual_length
+from gabora.learn.dataset import Labelling
 from gabora.learn.splits import limit_per_class, make_splits
 
 
@@ -76,14 +76,13 @@ def test_smaller_training_sets_lie_within_larger_ones():
     assert not torch.equal(small, limit_per_class(items, targets, 2, seed=2))
 
 
-@pytest.mark.parametrize("place", [0, 333, 880])
-def test_a_long_clip_keeps_its_loudest_stretch(place):
-    clip = torch.zeros(1001)
-    clip[place : place + 120] = 1
-    assert fitted(clip, 200).shape == (200,)
-    assert fitted(clip, 200).sum() >= 119
+def test_copies_within_a_fold_share_a_group_and_those_in_another_are_counted():
+    clips = torch.randn(40, 8)
+    clips[2], clips[30] = clips[0], clips[4]
+    labelling = Labelling.of(clips, "ab" * 20, folds=["train"] * 30 + ["test"] * 10)
+    assert (labelling.groups[2] == labelling.groups[0], len(labelling.groups.unique())) == (True, 39)
+    assert "1 clips are copies of clips in another fold" in " ".join(labelling.notes)
 
 
-def test_short_clips_are_centred_and_one_long_clip_does_not_set_the_length():
-    assert fitted(torch.ones(2), 6).tolist() == [0, 0, 1, 1, 0, 0]
-    assert usual_length([100] * 39 + [10**6]) == 100
+def test_labels_may_be_a_list_of_tensors():
+    assert Labelling.of(torch.randn(40, 8), list(torch.arange(40) % 2)).classes == ("0", "1")

@@ -1,7 +1,7 @@
 """Reading recordings, whole or a block at a time."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
@@ -69,6 +69,11 @@ class Stream:
     def unit(self) -> str | None:
         """That of the first chosen channel."""
         return self.units[self.channels[0]]
+
+    def at(self, start: float, duration: float | None) -> "Stream":
+        """Another stretch of the same file, in seconds from its first sample. Nothing is decoded twice."""
+        offset, length = _stretch(self._signal, self.sample_rate, start, duration)
+        return replace(self, offset=offset, length=length)
 
     def read(self, start: int, stop: int) -> Tensor:
         """Samples `start` to `stop` of the stretch, `(channels, time)`, or as many of them as exist."""

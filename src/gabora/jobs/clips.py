@@ -1,10 +1,8 @@
 """Bringing recordings of any length, rate and channel count to the form that a classifier takes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from statistics import median_low
 
 import soxr
 import torch
@@ -15,12 +13,12 @@ from gabora.io.label_tables import Entry
 from gabora.io.recording import Stream
 from gabora.jobs.inputs import Selection
 from gabora.jobs.labelling import Problem
-from gabora.learn.classifier import levelled
-from gabora.learn.dataset import MIN_LENGTH, check_size, fitted, usual_length
+from gabora.learn.clips import MIN_LENGTH, Padding, check_size, class_medians, fair_padding, prepared, usual_length
 
 MAX_LENGTH = 2**22
 
 _BLOCK = 2**20
+_OFFSET_SAMPLES = 2**14
 _LONGEST_READ = 2**28
 
 
@@ -29,8 +27,9 @@ class Clips:
     """Clips of one length and rate.
 
     Attributes:
-        samples: `(item, time)`, each with a peak of one.
+        samples: `(item, time)`, each with a mean of zero and a peak of one.
         sample_rate: In hertz.
+        padding: What the short ones were filled up with.
         entries: Where each came from.
         problems: Those that could not be read.
         notes: What was done to bring them to one form.
@@ -38,6 +37,7 @@ class Clips:
 
     samples: Tensor
     sample_rate: float
+    padding: Padding
     entries: list[Entry]
     problems: list[Problem]
     notes: list[str]
@@ -51,21 +51,19 @@ class _Header:
     note: str | None
 
 
-def mono_blocks(stream: Stream, sample_rate: float) -> Iterator[Tensor]:
-    """The mean of a stream's channels at `sample_rate`, in float64, a block at a time. Refuses NaN and infinity."""
-    same = sample_rate == stream.sample_rate
-    resampler = None if same else soxr.ResampleStream(stream.sample_rate, sample_rate, 1, "float64", "VHQ")
-    size = max(1, int(_BLOCK * min(1, stream.sample_rate / sample_rate)))
-    for start in range(0, stream.length, size):
-        block = stream.read(start, start + size)
-        if block.is_complex():
-            raise ValueError("Its samples are complex. Save their real part, or their modulus.")
-        block = block.double().mean(0)
-        if not (finite := block.isfinite()).all():
-            sample = stream.offset + start + int(finite.int().argmin())
-            raise ValueError(f"Sample {sample} (at {sample / stream.sample_rate:.6g} s) is NaN or infinite. Repair it.")
-        last = start + size >= stream.length
-        yield block if resampler is None else torch.from_numpy(resampler.resample_chunk(block.numpy(), last))
+def mono_blocks(stream: Stream, sample_rate: float, *, hold_offset: bool = False) -> Iterator[Tensor]:
+    """The mean of a stream's channels at `sample_rate`, in float64, a block at a time. Refuses NaN and infinity.
+
+    To a resampler an offset is a step at each end, and it rings. With `hold_offset`, the offset goes round it.
+    """
+    if sample_rate == stream.sample_rate:
+        yield from _mixed(stream, _BLOCK)
+        return
+    resampler = soxr.ResampleStream(stream.sample_rate, sample_rate, 1, "float64", "VHQ")
+    offset = next(_mixed(stream, _OFFSET_SAMPLES)).mean() if hold_offset else 0.0
+    for block in _mixed(stream, max(1, int(_BLOCK * min(1, stream.sample_rate / sample_rate)))):
+        yield torch.from_numpy(resampler.resample_chunk((block - offset).numpy())) + offset
+    yield torch.from_numpy(resampler.resample_chunk(torch.empty(0, dtype=torch.float64).numpy(), last=True)) + offset
 
 
 def read_clips(
@@ -83,73 +81,84 @@ def read_clips(
     """
     headers: dict[Entry, _Header] = {}
     problems: list[Problem] = []
-    for number, entry in enumerate(entries):
-        progress("reading", number / len(entries) / 2)
-        try:
-            stream = _open(entry, selection)
-            headers[entry] = _Header(stream.sample_rate, stream.length, len(stream.channels), stream.note)
-        except (ValueError, OSError) as error:
-            problems.append(_problem(entry, error))
-    _check_some(headers, problems)
-    rate = resample or _usual_rate(headers)
-    lengths = {entry: round(header.length * rate / header.sample_rate) for entry, header in headers.items()}
+
+    def measure(entry: Entry, stream: Stream) -> None:
+        progress("reading", len(headers) / len(entries) / 2)
+        headers[entry] = _Header(stream.sample_rate, stream.length, len(stream.channels), stream.note)
+
+    found = _visit(entries, selection, measure, problems)
+    labels = [entry.label for entry in found]
+    rate = resample or min(class_medians((headers[entry].sample_rate for entry in found), labels))
+    lengths = {entry: round(headers[entry].length * rate / headers[entry].sample_rate) for entry in found}
     length = round(clip_duration * rate) if clip_duration else usual_length(list(lengths.values()))
     if not MIN_LENGTH <= length <= MAX_LENGTH:
         raise ValueError(
             f"A clip would have {length:,} samples, and the range is {MIN_LENGTH} to {MAX_LENGTH:,}. Give another "
             "--clip-duration, or list stretches of long recordings in a table with start and end columns."
         )
-    check_size(len(headers), length)
-    samples, kept = torch.empty(len(headers), length), list[Entry]()
-    for entry in headers:
-        progress("reading", (1 + len(kept) / len(headers)) / 2)
-        try:
-            if lengths[entry] > _LONGEST_READ:
-                raise ValueError("It is too long for one clip. List stretches of it in a table, with start and end.")
-            samples[len(kept)] = levelled(fitted(torch.cat(list(mono_blocks(_open(entry, selection), rate))), length))
-            kept.append(entry)
-        except (ValueError, OSError) as error:
-            problems.append(_problem(entry, error))
-    _check_some(kept, problems)
-    notes = _notes([headers[entry] for entry in kept], [lengths[entry] for entry in kept], rate, length)
+    check_size(len(found), length)
+    padding = fair_padding(lengths.values(), labels, length)
+    samples, rows = torch.empty(len(found), length), {entry: row for row, entry in enumerate(found)}
+    shares = (0.5 + done / len(found) / 2 for done in range(len(found)))
+
+    def store(entry: Entry, stream: Stream) -> None:
+        progress("reading", next(shares))
+        if lengths[entry] > _LONGEST_READ:
+            raise ValueError("It is too long for one clip. List stretches of it in a table, with start and end.")
+        samples[rows[entry]] = prepared(torch.cat(list(mono_blocks(stream, rate, hold_offset=True))), length, padding)
+
+    kept = _visit(found, selection, store, problems)
+    for row, entry in enumerate(kept):  # closing the gaps in place, since the samples may fill the memory
+        samples[row] = samples[rows[entry]]
+    notes = _notes([headers[entry] for entry in kept], [lengths[entry] for entry in kept], rate, length, padding)
     if repeats := len(entries) - len(set(entries)):
         notes.append(f"{repeats} clips were listed twice, and are used once.")
-    return Clips(samples[: len(kept)], rate, kept, problems, notes)
+    return Clips(samples[: len(kept)], rate, padding, kept, problems, notes)
 
 
-def _open(entry: Entry, selection: Selection) -> Stream:
-    duration = None if entry.end is None else entry.end - entry.start
-    return replace(selection, start=entry.start, duration=duration).open(entry.path)
-
-
-def _problem(entry: Entry, error: Exception) -> tuple[Path, str]:
-    return entry.path, getattr(error, "strerror", None) or str(error)
-
-
-def _check_some(read: Sequence[Entry] | dict[Entry, _Header], problems: list[Problem]) -> None:
-    if not read:
+def _visit(
+    entries: Collection[Entry], selection: Selection, use: Callable[[Entry, Stream], None], problems: list[Problem]
+) -> list[Entry]:
+    """Hand each clip to `use`, and return those that gave no problem. A file is opened once for all its stretches."""
+    stream, used = None, set()
+    for entry in sorted(dict.fromkeys(entries), key=lambda entry: entry.path):
+        duration = None if entry.end is None else entry.end - entry.start
+        try:
+            if stream is None or stream.path != entry.path:
+                stream = replace(selection, start=entry.start, duration=duration).open(entry.path)
+            use(entry, stream.at(entry.start, duration))
+            used.add(entry)
+        except (ValueError, OSError) as error:
+            problems.append((entry.path, getattr(error, "strerror", None) or str(error)))
+    if not used:
         raise ValueError(f"No clip can be read. The first is {problems[0][0]}: {problems[0][1]}")
+    return [entry for entry in dict.fromkeys(entries) if entry in used]
 
 
-def _usual_rate(headers: dict[Entry, _Header]) -> float:
-    rates = defaultdict(list)
-    for entry, header in headers.items():
-        rates[entry.label].append(header.sample_rate)
-    return min(map(median_low, rates.values()))
+def _mixed(stream: Stream, size: int) -> Iterator[Tensor]:
+    for start in range(0, stream.length, size):
+        block = stream.read(start, start + size)
+        if block.is_complex():
+            raise ValueError("Its samples are complex. Save their real part, or their modulus.")
+        block = block.double().mean(0)
+        if not (finite := block.isfinite()).all():
+            sample = stream.offset + start + int(finite.int().argmin())
+            raise ValueError(f"Sample {sample} (at {sample / stream.sample_rate:.6g} s) is NaN or infinite. Repair it.")
+        yield block
 
 
-def _notes(headers: list[_Header], lengths: list[int], rate: float, length: int) -> list[str]:
+def _notes(headers: list[_Header], lengths: list[int], rate: float, length: int, padding: Padding) -> list[str]:
     rates = Counter(header.sample_rate for header in headers if header.sample_rate != rate)
     sources = ", ".join(f"{other:g}" for other, _ in rates.most_common(5)) + ", ..." * (len(rates) > 5)
     counts = {
         f"resampled from {sources} Hz": rates.total(),
         "mixed to one channel": sum(header.channels > 1 for header in headers),
-        "padded with silence on both sides": sum(n < length for n in lengths),
+        "padded with silence on both sides" if padding == "silence" else "repeated": sum(n < length for n in lengths),
         "cut to their loudest stretch": sum(n > length for n in lengths),
     }
     changes = "".join(f" {count:,} were {change}." for change, count in counts.items() if count)
     choices = Counter(header.note for header in headers if header.note)
     return [
-        f"{len(headers):,} clips of {length / rate:.3g} s at {rate:g} Hz, each scaled to one level.{changes}",
+        f"{len(headers):,} clips of {length / rate:.3g} s at {rate:g} Hz, at one level and without offset.{changes}",
         *(f"In {count:,} clips: {note}" for note, count in choices.most_common(3)),
     ]

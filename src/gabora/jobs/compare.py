@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -29,6 +29,7 @@ from gabora.plot.comparisons import accuracy_figure, filters_figure, training_fi
 from gabora.plot.figures import save_figure
 
 _KEPT = ".runs"
+_REPORT = "results.json", "table.txt", "accuracy.png", "training.png", "filters.png", MODEL, "frontend.safetensors"
 
 
 def prepare(
@@ -48,6 +49,8 @@ def prepare(
         raise ValueError(
             f"Results in {source} would lie among its clips. Use another folder, such as {source / 'out'}."
         )
+    if any((output / name).exists() and source.samefile(output / name) for name in _REPORT):
+        raise ValueError(f"The report would take the place of {source}. Write it to another folder.")
     entries, problems = find_entries(source, pattern=pattern, root=root, skip=output)
     for problem in problems:
         on_problem(*problem)
@@ -70,7 +73,7 @@ def prepare(
             "No groups were given, so each file is its own. If one speaker or machine made several, accuracy on new "
             "ones will be lower than this: name it with {group} in --pattern, or in a group column."
         )
-    labelling = Labelling.of(clips.samples, labels, groups, folds)
+    labelling = Labelling.of(clips.samples, labels, groups, folds, padding=clips.padding)
     labelling.notes[:0] = notes
     return clips, labelling
 
@@ -108,15 +111,9 @@ def run_study(
 
 def write_report(comparison: Comparison, output: Path) -> None:
     """Write the results, their table and plots, the best classifier and its front-end."""
-    with (
-        atomic(output / "results.json") as results,
-        atomic(output / "table.txt") as table,
-        atomic(output / "accuracy.png") as accuracy,
-        atomic(output / "training.png") as training,
-        atomic(output / "filters.png") as filters,
-        atomic(output / MODEL) as model,
-        atomic(output / "frontend.safetensors") as frontend,
-    ):
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(atomic(output / name)) for name in _REPORT]
+        results, table, accuracy, training, filters, model, frontend = drafts
         results.write_text(json.dumps(comparison.results, indent=1) + "\n")
         table.write_text(f"{comparison}\n", encoding="utf-8", errors="backslashreplace")
         save_figure(accuracy_figure(comparison), accuracy)

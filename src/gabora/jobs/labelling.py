@@ -1,11 +1,13 @@
 """Finding labelled clips: in a folder for each class, by a pattern in their names, or from a table."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from gabora.io.label_tables import Entry, read_label_table
 from gabora.io.recording import is_recording
 from gabora.jobs.folders import find_recordings
+from gabora.learn.splits import ROLES
 
 Problem = tuple[Path, str]
 """An input that was left out, and why."""
@@ -21,7 +23,8 @@ def find_entries(
 
     Args:
         source: A folder, or a table of labels.
-        pattern: For a folder, such as `{label}_{group}_*`. Without `{label}`, a clip's class is its top folder.
+        pattern: For a folder, such as `{label}_{group}_*`. Without `{label}`, a clip's class is its top folder, or
+            the next if the top ones are named as `train` and `test` are.
         root: For a table, the folder that its paths start from.
         skip: A folder to ignore.
     """
@@ -31,14 +34,18 @@ def find_entries(
         return read_label_table(source, root), []
     if root is not None:
         raise ValueError("A root is for the paths in a table. Give the table in place of the folder, or no root.")
-    found = [path for path in find_recordings(source, skip=skip) if not _set_aside(path.relative_to(source))]
-    if not (paths := _without_notes(found, source)):
+    if not (paths := _clips_in(source, find_recordings(source, skip=skip))):
         raise ValueError(f"{source} holds no recordings.")
     if pattern is None and all("_nohash_" in path.name for path in paths):
         pattern = _SPEECH_COMMANDS
     matcher = compile_pattern(pattern or "*")
     by_folder = "label" not in matcher.groupindex
-    if by_folder and all(path.parent == source for path in paths):
+    folds = _fold_folders(paths, source) if by_folder else []
+    if folds:
+        strays = [path for path in paths if path.parent == source]
+        paths = strays + [path for fold in folds for path in _clips_in(fold, paths)]
+    levels = ("fold", "label") if folds else ("label",)  # what the folders name, unless the pattern does
+    if by_folder and all(len(path.relative_to(source).parts) <= len(levels) for path in paths):
         raise ValueError(
             f"{source} has no folder for each class. Say where the label is in names such as {paths[0].name}, as in "
             "--pattern '{label}_{group}_*', or give a CSV file with path and label columns."
@@ -50,13 +57,17 @@ def find_entries(
         fields = {} if match is None else match.groupdict()
         if match is None or None in fields.values():
             problems.append((path, f"Its name does not fit the pattern {pattern}."))
-        elif by_folder and len(relative.parts) == 1:
+        elif by_folder and len(relative.parts) <= len(levels):
             problems.append((path, "It lies in no class's folder."))
         else:
-            entries.append(Entry(path, fields.get("label", relative.parts[0]), fields.get("group"), fields.get("fold")))
+            fields = (dict(zip(levels, relative.parts, strict=False)) if by_folder else {}) | fields
+            entries.append(Entry(path, fields["label"], fields.get("group"), fields.get("fold")))
     if not entries:
         raise ValueError(f"No name fits the pattern {pattern}. The first is {paths[0].relative_to(source)}.")
-    return entries, problems + (_empty_classes(source, entries, skip) if by_folder else [])
+    if by_folder:
+        for parent in folds or [source]:
+            problems += _empty_classes(parent, entries, skip)
+    return entries, problems
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -76,6 +87,17 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     return matcher
 
 
+def _fold_folders(paths: list[Path], source: Path) -> list[Path]:
+    """The top folders, if they are named as `train` and `test` are."""
+    tops = sorted({path.relative_to(source).parts[0] for path in paths if path.parent != source})
+    return [source / top for top in tops] if len(tops) > 1 and all(top.casefold() in ROLES for top in tops) else []
+
+
+def _clips_in(folder: Path, paths: Iterable[Path]) -> list[Path]:
+    inside = [path for path in paths if path.is_relative_to(folder) and not _set_aside(path.relative_to(folder))]
+    return _without_notes(inside, folder)
+
+
 def _set_aside(relative: Path) -> bool:
     """Whether a path is in a top folder such as `_background_noise_` or `__MACOSX`."""
     return len(relative.parts) > 1 and relative.parts[0].startswith("_")
@@ -90,8 +112,8 @@ def _without_notes(paths: list[Path], source: Path) -> list[Path]:
     return [path for path in paths if path in audio or path.parent not in noted]
 
 
-def _empty_classes(source: Path, entries: list[Entry], skip: Path | None) -> list[Problem]:
+def _empty_classes(parent: Path, entries: list[Entry], skip: Path | None) -> list[Problem]:
     used = {entry.label for entry in entries}
-    folders = [path for path in sorted(source.iterdir()) if path.is_dir() and not path.name.startswith((".", "_"))]
+    folders = [path for path in sorted(parent.iterdir()) if path.is_dir() and not path.name.startswith((".", "_"))]
     folders = [path for path in folders if not (skip and skip.resolve().is_relative_to(path.resolve()))]
     return [(path, "The class is empty.") for path in folders if path.name not in used]

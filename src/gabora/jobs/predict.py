@@ -12,7 +12,6 @@ from gabora.io.modules import load
 from gabora.io.recording import Stream
 from gabora.jobs.clips import mono_blocks
 from gabora.learn.classifier import Classifier
-from gabora.learn.dataset import fitted
 from gabora.learn.training import batch_size
 
 Detection = dict[str, Any]
@@ -33,20 +32,22 @@ def load_classifier(path: Path) -> Classifier:
 def detect(
     model: Classifier, stream: Stream, *, hop: float | None = None, progress: Progress = no_progress
 ) -> Iterator[Detection]:
-    """The likeliest class of clips `hop` seconds apart, by default half a clip. Silent ones are left out.
+    """The likeliest class of clips `hop` seconds apart, by default half a clip. Flat ones are left out.
 
     The last clip ends with the recording, and a recording shorter than a clip is padded as in training.
     """
     rate, device = model.sample_rate, next(model.parameters()).device
     origin, duration = stream.offset / stream.sample_rate, stream.length / stream.sample_rate
     step = model.length // 2 if hop is None else max(1, round(min(hop, duration + 1) * rate))
-    for starts, clips in _clips(mono_blocks(stream, rate), model.length, step):
+    for starts, clips in _clips(mono_blocks(stream, rate, hold_offset=model.remove_offset), model.length, step):
         progress("predicting", starts[0] / rate / duration)
+        clips = clips if clips.shape[1] == model.length else model.fitted(clips[0])[None]
         scores, classes = model(clips.to(device)).softmax(-1).max(-1)
-        for start, heard, score, number in zip(starts, clips.any(1), scores.tolist(), classes.tolist(), strict=True):
+        spans = [(start / rate, min((start + model.length) / rate, duration)) for start in starts]
+        rows = zip(spans, _heard(stream, spans), scores.tolist(), classes.tolist(), strict=True)
+        for (start, end), heard, score, number in rows:
             if heard:
-                times = {"start": origin + start / rate, "end": origin + min((start + model.length) / rate, duration)}
-                yield times | {"label": model.classes[number], "score": score}
+                yield {"start": origin + start, "end": origin + end, "label": model.classes[number], "score": score}
 
 
 def merged(detections: Iterable[Detection]) -> list[Detection]:
@@ -60,8 +61,16 @@ def merged(detections: Iterable[Detection]) -> list[Detection]:
     return runs
 
 
+def _heard(stream: Stream, spans: list[tuple[float, float]]) -> list[bool]:
+    """Whether the recording changes in each span of seconds. Its own samples decide, since a resampler rings."""
+    edges = [[round(time * stream.sample_rate) for time in span] for span in spans]
+    first = edges[0][0]
+    samples = stream.read(first, edges[-1][1]).mean(0)
+    return [bool(samples[start - first : stop - first].diff().any()) for start, stop in edges]
+
+
 def _clips(blocks: Iterable[Tensor], length: int, step: int) -> Iterator[tuple[range, Tensor]]:
-    """Batches of clips with their first samples. Only a block and a clip are held at a time."""
+    """Batches of clips with their first samples, or all that there is if that is less. One block is held at a time."""
     held, total, start = torch.empty(0, dtype=torch.float64), 0, 0
     for block in blocks:
         held, total = torch.cat([held[-length:], block]), total + len(block)
@@ -69,6 +78,6 @@ def _clips(blocks: Iterable[Tensor], length: int, step: int) -> Iterator[tuple[r
             yield starts, held[start - (total - len(held)) :].unfold(0, length, step)[: len(starts)]
             start = starts[-1] + step
     if total < length:
-        yield range(1), fitted(held, length)[None]
+        yield range(1), held[None]
     elif start - step + length < total and step <= length:
         yield range(total - length, total - length + 1), held[None, -length:]

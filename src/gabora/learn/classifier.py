@@ -1,13 +1,13 @@
 """A front-end and a network, with what it takes to apply them to a new recording."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from gabora.dsp.precision import working
+from gabora.learn.clips import Padding, centred, fitted, levelled
+from gabora.learn.names import check_name
 
 
 class Classifier(nn.Module):
@@ -19,8 +19,11 @@ class Classifier(nn.Module):
         classes: The name of each class.
         sample_rate: Of the clips, in hertz.
         length: The number of samples in a clip.
+        padding: What `fitted` puts on both sides of a short one: `"silence"`, or `"repeat"` for the clip itself.
+        remove_offset: Whether the mean of each clip is taken off first, as `compare` does.
 
     Examples:
+        >>> import torch
         >>> from gabora.learn import SmallCNN, frontend
         >>> stft = frontend("stft", sample_rate=8000, length=4000)
         >>> model = Classifier(stft, SmallCNN((1, 40, 51), 2), ["good", "worn"], sample_rate=8000, length=4000)
@@ -29,24 +32,42 @@ class Classifier(nn.Module):
     """
 
     def __init__(
-        self, frontend: nn.Module, network: nn.Module, classes: Sequence[str], *, sample_rate: float, length: int
+        self,
+        frontend: nn.Module,
+        network: nn.Module,
+        classes: Sequence[str],
+        *,
+        sample_rate: float,
+        length: int,
+        padding: Padding = "silence",
+        remove_offset: bool = False,
     ) -> None:
         super().__init__()
+        check_name("padding", padding, get_args(Padding))
         self.frontend, self.network, self.classes = frontend, network, tuple(classes)
         self.sample_rate, self.length = float(sample_rate), int(length)
+        self.padding, self.remove_offset = padding, remove_offset
 
     def forward(self, x: Tensor) -> Tensor:
         """The logits."""
         if x.shape[-1:] != (self.length,):
             raise ValueError(
-                f"The classifier takes clips of shape (..., {self.length}), not {tuple(x.shape)}. Pad or cut them, "
-                f"or slide along a recording with x.unfold(-1, {self.length}, hop)."
+                f"The classifier takes clips of shape (..., {self.length}), not {tuple(x.shape)}. Pad or cut one "
+                f"with fitted(x), or slide along a recording with x.unfold(-1, {self.length}, hop)."
             )
-        return self.network(pictures_of(self.frontend, x.reshape(-1, self.length))).view(*x.shape[:-1], -1)
+        clips = (centred(x) if self.remove_offset else x).reshape(-1, self.length)
+        return self.network(pictures_of(self.frontend, clips)).view(*x.shape[:-1], -1)
+
+    def fitted(self, clip: Tensor) -> Tensor:
+        """One clip `(time,)` of any length as in training: padded, or cut to its loudest stretch."""
+        if clip.ndim != 1:
+            raise ValueError(f"fitted takes one clip of shape (time,), not {tuple(clip.shape)}. Pick a channel.")
+        return fitted(centred(clip) if self.remove_offset else clip, self.length, self.padding)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
-        return {name: getattr(self, name) for name in ("frontend", "network", "classes", "sample_rate", "length")}
+        names = "frontend", "network", "classes", "sample_rate", "length", "padding", "remove_offset"
+        return {name: getattr(self, name) for name in names}
 
 
 def pictures_of(frontend: nn.Module, clips: Tensor) -> Tensor:
@@ -56,10 +77,3 @@ def pictures_of(frontend: nn.Module, clips: Tensor) -> Tensor:
         raise ValueError("A front-end must give real pictures, (item, frequency, time). Wrap a frame in a Spectrogram.")
     pictures = layer_norm(pictures, pictures.shape[1:])
     return pictures if pictures.ndim == 4 else pictures[:, None]
-
-
-def levelled(clips: Tensor) -> Tensor:
-    """Each clip with a peak of one, in torch's default precision."""
-    clips = working(clips)
-    peak = clips.detach().abs().amax(-1, keepdim=True)
-    return (clips / (peak + (peak == 0))).to(torch.get_default_dtype())

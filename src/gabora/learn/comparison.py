@@ -13,8 +13,9 @@ from gabora.dsp.precision import working
 from gabora.dsp.source import Progress, no_progress
 from gabora.features.mel_filterbank import MelFilterbank
 from gabora.frames.filterbank import Filterbank
-from gabora.learn.classifier import Classifier, levelled
-from gabora.learn.dataset import Labelling, check_size, fitted, usual_length
+from gabora.learn.classifier import Classifier
+from gabora.learn.clips import Padding, check_size, fair_padding, prepared, usual_length
+from gabora.learn.dataset import Labelling, names_of
 from gabora.learn.statistics import clear_differences, estimate, validation_bound
 from gabora.learn.study import DEFAULT_FRONTENDS, Candidate, Choices, Outcome, Study, Trial
 from gabora.learn.table import as_text
@@ -118,8 +119,9 @@ def compare(
         >>> [run["accuracy"] for run in comparison.results["runs"]]
         [1.0, 1.0]
     """
-    samples = _stacked(clips)
-    labelling = Labelling.of(samples, labels, groups, folds)
+    names = names_of("labels", labels, len(clips))
+    samples, padding = _stacked(clips, names)
+    labelling = Labelling.of(samples, names, groups, folds, padding=padding)
     outcomes: dict[Trial, Outcome] = {}
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         study = Study(
@@ -143,18 +145,18 @@ def compare(
         return Comparison.of(study, outcomes)
 
 
-def _stacked(clips: Tensor | Sequence[Tensor]) -> Tensor:
+def _stacked(clips: Tensor | Sequence[Tensor], labels: Sequence[str]) -> tuple[Tensor, Padding]:
     rows = [working(clip).detach().cpu() for clip in clips]
     if not rows or any(row.ndim != 1 or not len(row) or row.is_complex() for row in rows):
         raise ValueError("Give real clips of one channel: a tensor (item, time), or a list of tensors (time,).")
     length = usual_length([len(row) for row in rows])
     check_size(len(rows), length)
-    samples = torch.empty(len(rows), length)
+    samples, padding = torch.empty(len(rows), length), fair_padding(map(len, rows), labels, length)
     for item, row in enumerate(rows):
         if not (finite := row.isfinite()).all():
             raise ValueError(f"Sample {int(finite.int().argmin())} of clip {item} is not finite. Repair or remove it.")
-        samples[item] = levelled(fitted(row, length))
-    return samples
+        samples[item] = prepared(row, length, padding)
+    return samples, padding
 
 
 def _cautions(study: Study) -> list[str]:
@@ -191,9 +193,9 @@ class _Scoring:
     def responses(self) -> dict[str, Tensor]:
         ranked, found = sorted(self.outcomes, key=lambda trial: (self.validation(trial), trial)), {}
         for name, trial in sorted({trial.candidate.frontend: trial for trial in ranked}.items()):
-            models = (
-                [] if name in self.study.fixed else [self.study.model(trial, o) for o in (None, self.outcomes[trial])]
-            )
+            if name in self.study.fixed:
+                continue
+            models = self.study.model(trial), self.study.model(trial, self.outcomes[trial])
             banks = [
                 part for model in models for part in model.modules() if isinstance(part, Filterbank | MelFilterbank)
             ]

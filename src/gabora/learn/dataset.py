@@ -9,13 +9,10 @@ from typing import Any
 import torch
 from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, pad
 
+from gabora.learn.clips import Padding
 from gabora.learn.names import some
 from gabora.learn.splits import Split, make_splits
-
-MAX_SAMPLES = 2**31
-MIN_LENGTH = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,7 @@ class Labelling:
         targets: `(item,)`: the number of each clip's class.
         groups: `(item,)`: the number of its group.
         splits: One, or one for each fold.
+        padding: What the short clips were filled up with.
         notes: What a reader of the results should know.
     """
 
@@ -34,34 +32,37 @@ class Labelling:
     targets: Tensor
     groups: Tensor
     splits: list[Split]
+    padding: Padding
     notes: list[str]
 
     @classmethod
-    def of(cls, clips: Tensor, labels: Any, groups: Any = None, folds: Any = None) -> "Labelling":
-        """Number and split the clips. Copies of one clip join one group, unless `folds` say where they belong."""
-        names, folds = (
-            _names("labels", labels, len(clips)),
-            None if folds is None else _names("folds", folds, len(clips)),
-        )
+    def of(
+        cls, clips: Tensor, labels: Any, groups: Any = None, folds: Any = None, *, padding: Padding = "silence"
+    ) -> "Labelling":
+        """Number and split the clips. Copies of one clip join one group, unless `folds` part them."""
+        names = names_of("labels", labels, len(clips))
+        folds = None if folds is None else names_of("folds", folds, len(clips))
         classes = tuple(sorted(set(names), key=lambda name: (len(name) * name.isdecimal(), name)))
         if len(classes) < 2:
             raise ValueError(f"Every clip is labelled {classes[0]!r}. Give two classes or more.")
-        units: Sequence[Hashable] = range(len(clips)) if groups is None else _names("groups", groups, len(clips))
+        units: Sequence[Hashable] = range(len(clips)) if groups is None else names_of("groups", groups, len(clips))
         copies, notes, spellings = _copies(clips), [], Counter(name.casefold() for name in classes)
         if alike := [name for name in classes if spellings[name.casefold()] > 1]:
             notes.append(f"The classes {some(alike)} differ only in case, and are kept apart.")
-        if folds is None and copies:
+        if padding == "repeat":
+            notes.append("The classes differ in length, so short clips were repeated: silence would give them away.")
+        together = {copy: first for copy, first in copies.items() if folds is None or folds[copy] == folds[first]}
+        if together:
             joined = DisjointSet(units)
-            for copy, original in copies.items():
-                joined.merge(units[copy], units[original])
+            for copy, first in together.items():
+                joined.merge(units[copy], units[first])
             units = [joined[unit] for unit in units]
-            notes.append(f"{len(copies)} clips are copies of others, and were kept on the same side as those.")
-        elif folds is not None and (strays := sum(folds[copy] != folds[first] for copy, first in copies.items())):
+            notes.append(f"{len(together)} clips are copies of others, and were kept on the same side as those.")
+        if strays := len(copies) - len(together):
             notes.append(f"{strays} clips are copies of clips in another fold, which flatters the results.")
         splits, more = make_splits(names, units, folds)
-        return cls(
-            classes, _numbers(names, classes), _numbers(units, tuple(dict.fromkeys(units))), splits, notes + more
-        )
+        numbers = _numbers(names, classes), _numbers(units, tuple(dict.fromkeys(units)))
+        return cls(classes, *numbers, splits, padding, notes + more)
 
     @property
     def tested(self) -> Tensor:
@@ -69,33 +70,9 @@ class Labelling:
         return torch.cat([split.test for split in self.splits])
 
 
-def usual_length(lengths: Sequence[int]) -> int:
-    """A length that holds 19 in 20 of the clips whole."""
-    return max(MIN_LENGTH, sorted(lengths)[-1 - len(lengths) // 20])
-
-
-def check_size(count: int, length: int) -> None:
-    """Refuse more samples than can be held."""
-    if count * length > MAX_SAMPLES:
-        raise ValueError(
-            f"{count:,} clips of {length:,} samples are more than the limit of {MAX_SAMPLES:,} samples in all. "
-            "Use fewer or shorter clips (--clip-duration), or a lower rate (--resample)."
-        )
-
-
-def fitted(clip: Tensor, length: int) -> Tensor:
-    """`(time,)` with zeros on both sides up to `length` samples, or else its loudest stretch of that length."""
-    if (spare := length - len(clip)) >= 0:
-        return pad(clip, (spare // 2, spare - spare // 2))
-    step = max(1, min(length // 64, -spare))
-    energy = avg_pool1d(clip.double().square()[None], step)[0].cumsum(0)
-    count, span = -spare // step + 1, length // step
-    start = step * int((energy[span - 1 :][:count] - pad(energy, (1, 0))[:count]).argmax())
-    return clip[start : start + length]
-
-
-def _names(argument: str, values: Any, count: int) -> list[str]:
-    names = [str(value) for value in (values.tolist() if hasattr(values, "tolist") else values)]
+def names_of(argument: str, values: Any, count: int) -> list[str]:
+    """Each of `count` values as text."""
+    names = [str(value.tolist() if hasattr(value, "tolist") else value) for value in values]
     if len(names) != count:
         raise ValueError(f"There are {count} clips but {len(names)} {argument}. Give one for each clip.")
     return names

@@ -13,11 +13,13 @@ from gabora.learn.names import some
 MAX_FOLDS = 100
 
 _TEST, _VALIDATION = 0.2, 0.15
-_ROLES = {
+
+ROLES = {
     **dict.fromkeys(("train", "training"), "training"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+"""The names of folds that say what the fold is for."""
 
 
 class Split(NamedTuple):
@@ -114,14 +116,14 @@ def _by_fold(groups: Sequence[Hashable], folds: Sequence[str]) -> dict[str, list
     items: dict[str, list[int]] = defaultdict(list)
     homes: dict[Hashable, str] = {}
     for item, (group, fold) in enumerate(zip(groups, map(str.casefold, folds), strict=True)):
-        fold = _ROLES.get(fold, fold)
+        fold = ROLES.get(fold, fold)
         items[fold].append(item)
         if homes.setdefault(group, fold) != fold:
             raise ValueError(
                 f"The group {group!r} lies in the folds {homes[group]!r} and {fold!r}. Keep each group in one fold, or "
                 "leave out the groups or the folds."
             )
-    in_turn = 2 <= len(items) <= MAX_FOLDS and items.keys().isdisjoint(_ROLES)
+    in_turn = 2 <= len(items) <= MAX_FOLDS and items.keys().isdisjoint(ROLES)
     if not in_turn and set(items) - {"validation"} != {"training", "test"}:
         raise ValueError(
             f"The folds are {some(items)}. Name them train and test, with or without validation, or give 2 to "

@@ -122,7 +122,15 @@ class Study:
             shape = pictures_of(module.eval(), torch.zeros(1, self.length)).shape[1:]
             torch.manual_seed(trial.seed)
             network = self._networks[trial.candidate.network](tuple(shape), len(classes))
-        model = Classifier(module, network, classes, sample_rate=self.sample_rate, length=self.length)
+        model = Classifier(
+            module,
+            network,
+            classes,
+            sample_rate=self.sample_rate,
+            length=self.length,
+            padding=self.labelling.padding,
+            remove_offset=True,
+        )
         if outcome is not None:
             model.load_state_dict(outcome.state)
         return model.eval()
