@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -49,6 +50,12 @@ def test_the_shared_options_are_there_and_flags_show_no_value(gabora, name):
     assert "bool" not in gabora(name, "--help").out
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_breaks_no_list_of_choices_in_80_columns(gabora, monkeypatch, name):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 80)
+    assert not re.findall(r"<\w+\|[\w|-]*\s", gabora(name, "--help").out)
+
+
 def test_bad_usage_is_one_sentence_with_no_preamble(gabora):
     assert gabora("tune") == (2, "", "error: Give either recordings or --example.\n")
 
@@ -87,4 +94,4 @@ def test_a_missing_extra_is_named_in_one_line(gabora, tone, monkeypatch, name, e
 
 def test_check_says_when_a_saved_module_has_no_filters(gabora, tmp_path):
     gb.save(gb.MelSpectrogram(gb.STFT(256, sample_rate=8000), 20), tmp_path / "mel.safetensors")
-    assert "holds a MelSpectrogram, which has no Filterbank" in gabora("check", tmp_path / "mel.safetensors").err
+    assert "The MelSpectrogram in it has no Filterbank" in gabora("check", tmp_path / "mel.safetensors").err

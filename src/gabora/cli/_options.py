@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypedDict, get_args
+from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import typer
 
@@ -30,6 +30,12 @@ def numbers(option: str, text: str) -> tuple[float, ...]:
         raise typer.BadParameter(f"{option} {text} is not a number, or numbers with commas between.") from error
 
 
+def one_of(choices: Any) -> str:
+    """The values of a `Literal`, for a help text. Typer's own list would be broken in the middle of a word."""
+    *first, last = get_args(choices)
+    return f"{', '.join(first)} or {last}"
+
+
 def check_place(workers: int | None, scheduler: str | None) -> None:
     """Refuse to work both here and on a cluster."""
     if workers and scheduler:
@@ -46,6 +52,8 @@ def _usable(device: str) -> str:
             raise typer.BadParameter(f"torch cannot compute on {device!r} here. Use cpu.") from error
     return device
 
+
+Window = Literal["hann", "gaussian", "blackman"]
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="The recordings.")]
 Output = Annotated[Path, typer.Option("--output", "-o", file_okay=False, help="The folder to write to.")]

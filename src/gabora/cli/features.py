@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 import typer
 
@@ -14,9 +14,11 @@ from gabora.cli._options import (
     Output,
     ReadingOptions,
     Scheduler,
+    Window,
     Workers,
     check_place,
     not_negative,
+    one_of,
     positive,
 )
 
@@ -34,23 +36,23 @@ def _setting(text: str, **options: Any) -> Any:
 def features(
     inputs: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER", help="Recordings, and folders of them.")],
     output: Output,
-    kind: Annotated[
-        Kind | None, typer.Option(metavar="NAME", help=f"One of {', '.join(get_args(Kind))}; mel by default.")
-    ] = None,
+    kind: Annotated[Kind | None, typer.Option(metavar="NAME", help=f"{one_of(Kind)}; mel by default.")] = None,
     frontend: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="In place of a kind, a tuned or learned front-end.")
     ] = None,
     n_fft: Annotated[int | None, _setting("The segment length; by default it spans 32 ms or more.", min=4)] = None,
     hop_length: Annotated[int | None, _setting("Samples between columns; n_fft / 4 by default.", min=1)] = None,
     win_length: Annotated[float | None, _setting("In samples; n_fft by default.", callback=positive)] = None,
-    window: Annotated[Literal["hann", "gaussian", "blackman"] | None, _setting("hann by default.")] = None,
+    window: Annotated[Window | None, _setting(f"{one_of(Window)}; hann by default.", metavar="NAME")] = None,
     pad_mode: Annotated[Literal["constant", "reflect"] | None, _setting("reflect is torchaudio's.")] = None,
     n_mels: Annotated[int | None, _setting("The number of mel bands; 80 by default.", min=1)] = None,
     n_bins: Annotated[int | None, _setting("The number of constant-q or nsgt bands.", min=1)] = None,
     bins_per_octave: Annotated[int | None, _setting("For constant-q; 12 by default.", min=1)] = None,
     f_min: Annotated[float | None, _setting("The lowest frequency in hertz.", callback=not_negative)] = None,
     f_max: Annotated[float | None, _setting("The highest frequency in hertz.", callback=positive)] = None,
-    scale: Annotated[Scale | None, _setting("How bands are spaced. slaney is librosa's mel.")] = None,
+    scale: Annotated[
+        Scale | None, _setting(f"Band spacing: {one_of(Scale)}. slaney is librosa's mel.", metavar="NAME")
+    ] = None,
     power: Annotated[float | None, _setting("2 for power, 1 for magnitude.", callback=positive)] = None,
     compression: Annotated[Literal["log", "decibels", "pcen"] | None, _setting("None by default.")] = None,
     depth: Annotated[int | None, _setting("The number of scattering frames; 2 by default.", min=1, max=4)] = None,

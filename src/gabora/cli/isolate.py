@@ -45,13 +45,16 @@ def isolate(
         raise typer.BadParameter("Say what to isolate: either a band, with --f-min or --f-max, or a --track.")
 
     from gabora.features.resynthesis import Region
-    from gabora.io.tracks import read_track
     from gabora.jobs.inputs import Selection
     from gabora.jobs.isolate import isolate_file, load_transform
     from gabora.jobs.outputs import output_stems, with_ending
 
     with usage():
-        points = None if track is None else read_track(track)
+        points = None
+        if track is not None:
+            from gabora.io.tracks import read_track  # only a run that reads a table waits for pandas
+
+            points = read_track(track)
         region = Region.of(f_min=f_min, f_max=f_max, track=points, orders=numbers("--orders", orders), width=width or 0)
         stft = None if transform is None else load_transform(transform)
     selection = Selection(**reading)

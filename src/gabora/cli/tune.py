@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 import typer
 
 from gabora.cli._console import Summary, attempt, failure, report, span, usage
-from gabora.cli._options import Device, Json, Output, ReadingOptions, Scheduler, not_negative, positive
+from gabora.cli._options import Device, Json, Output, ReadingOptions, Scheduler, Window, not_negative, one_of, positive
 
 if TYPE_CHECKING:
     from gabora.jobs.tune import TuneJob
+
+Vary = Literal["both", "time", "frequency", "none"]
+Loss = Literal["entropy", "renyi-entropy", "kurtosis", "l1-over-l2", "mel-entropy"]
 
 _tuning = partial(typer.Option, rich_help_panel="Tuning")
 _results = partial(typer.Option, rich_help_panel="Results")
@@ -24,21 +27,24 @@ def tune(
     f_min: Annotated[float, _tuning(callback=not_negative, help="The lowest frequency to show, in hertz.")] = 0,
     f_max: Annotated[float | None, _tuning(callback=positive, help="The highest. Nyquist by default.")] = None,
     vary: Annotated[
-        Literal["both", "time", "frequency", "none"] | None,
-        _tuning(help="Along which axes the window may change: both by default, or time with --positions."),
+        Vary | None,
+        _tuning(
+            metavar="AXES",
+            help=f"Where the window may change: {one_of(Vary)}. By default both, or time with --positions.",
+        ),
     ] = None,
     positions: Annotated[bool, _tuning("--positions", help="Line segments up with onsets.")] = False,
     n_fft: Annotated[int | None, _tuning(help="The longest window, in samples. Chosen by default.")] = None,
     hop_length: Annotated[int | None, _tuning(help="The step between segments. Chosen by default.")] = None,
-    window: Annotated[Literal["hann", "gaussian", "blackman"], _tuning(help="The window's shape.")] = "hann",
-    loss: Annotated[
-        Literal["entropy", "renyi-entropy", "kurtosis", "l1-over-l2", "mel-entropy"] | None,
-        _tuning(metavar="NAME", help="Another loss: entropy, renyi-entropy, kurtosis, l1-over-l2, mel-entropy."),
-    ] = None,
+    window: Annotated[Window, _tuning(metavar="NAME", help=f"The window's shape: {one_of(Window)}.")] = "hann",
+    loss: Annotated[Loss | None, _tuning(metavar="NAME", help=f"Another loss: {one_of(Loss)}.")] = None,
     regularise: Annotated[bool, _tuning(help="Leave the best single window only for a clear gain.")] = True,
     scale: Annotated[
         Literal["magnitude", "amplitude", "density"],
-        _results(help="Draw and store a sine's amplitude, or power per hertz, in the file's units."),
+        _results(
+            metavar="NAME",
+            help="magnitude; or in the file's units, amplitude (of a sine) or density (power per hertz).",
+        ),
     ] = "magnitude",
     sharpen: Annotated[Literal["synchrosqueeze", "reassign"] | None, _results(help="Add a sharpened picture.")] = None,
     full: Annotated[bool, _results("--full", help="Also write STEM.full.npy, never pooled however large.")] = False,

@@ -95,7 +95,7 @@ def check_file(path: Path, check: Check, progress: Progress = no_progress) -> Su
         module = load(path)
         banks = [(place, part) for place, part in module.named_modules() if isinstance(part, Filterbank)]
         if not any(isinstance(part, Filterbank | nn.Conv1d) for part in module.modules()):
-            raise ValueError(f"It holds a {type(module).__name__}, which has no Filterbank or Conv1d to check.")
+            raise ValueError(f"The {type(module).__name__} in it has no Filterbank or Conv1d to check.")
         if len(banks) == 1:
             place, bank = banks[0]
             if check.stride not in (None, bank.stride):
