@@ -54,7 +54,9 @@ def response(
 def response_figure(bank: Filterbank, bounds: Bounds, title: str) -> Figure:
     """The `response` as a figure of its own."""
     figure = Figure(figsize=(9, 4.5), dpi=130, layout="constrained")
-    response(bank, ax=figure.subplots(), bounds=bounds)
+    ax = figure.subplots()
+    response(bank, ax=ax, bounds=bounds)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize="small", frameon=False)  # off the curves
     add_title(figure, title)
     return figure
 
