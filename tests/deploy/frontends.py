@@ -38,6 +38,15 @@ def filters(dtype=torch.float32):
     return torch.randn(5, 12, dtype=dtype)
 
 
+def constant_q(**options):
+    return gb.ConstantQ(8000, 700, 2, **options)
+
+
+def compared(name):
+    """A front-end of `gabora compare`, at a small size."""
+    return moved(gb.learn.frontend(name, sample_rate=8000, length=2000, n_bands=8, filter_length=32))
+
+
 STREAMABLE = {
     "stft": lambda: gb.STFT(64, 16, 50.5, learn="win_length"),
     "tail": lambda: gb.STFT(60, 45, pad_mode="reflect"),
@@ -54,6 +63,12 @@ STREAMABLE = {
     "filterbank": lambda: gb.Filterbank(filters(), 3, padding=(0, 11), learn=True),
     "filterbank-complex": lambda: gb.Filterbank(filters(torch.cfloat), 5, padding=15, dilation=2, pad_mode="replicate"),
     "filterbank-power": lambda: gb.Spectrogram(gb.Filterbank(filters(), 16, padding=20), 0.6),
+    "circular": lambda: gb.Filterbank(filters(torch.cfloat), 5),
+    "circular-gaps": lambda: gb.Filterbank(filters(), 17),
+    "envelopes": lambda: gb.learn.Envelopes(gb.Filterbank(filters(), 3, learn=True), 7),
+    "constant-q": lambda: constant_q(learn=("frequencies", "bandwidths")),
+    "nsgt-aliased": lambda: gb.Spectrogram(gb.NSGT(8000, "mel", n_bins=6, hop_length=13), 1),
+    "nsgt-envelopes": lambda: gb.learn.Envelopes(gb.NSGT(8000, "linear", n_bins=4), 5),
     "mel-filterbank": lambda: gb.MelFilterbank(mel(pad_mode="reflect"), learn=("centres", "averaging")),
     "scattering": lambda: scattering(learn="win_length"),
     "pruned": pruned,
@@ -63,16 +78,20 @@ FREEZABLE = STREAMABLE | {
     "learned-hop": lambda: mel(gb.Decibels(), learn=("win_length", "hop_length")),
     "log": lambda: mel(gb.Log(1e-4)),
     "pcen-peak": lambda: mel(gb.PCEN(smoothing=0.002)),
-    "circular": lambda: gb.Filterbank(filters(torch.cfloat), 5),
+    "gabor": lambda: gb.GaborFrame(torch.hann_window(97), 32, 12, learn=True),
+    "gabor-short": lambda: gb.GaborFrame(torch.rand(10), 15, 4),
     "scattering-fractional": lambda: scattering(3.5),
 }
 
 
 def trained(name):
-    module = FREEZABLE[name]().eval()
+    return moved(FREEZABLE[name]())
+
+
+def moved(module):
     for parameter in module.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
-    return module
+    return module.eval()
 
 
 def assert_matches(ours, original, tolerance=1e-4):

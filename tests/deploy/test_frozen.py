@@ -7,7 +7,8 @@ from torch import nn
 from torch.export import Dim, export
 
 import gabora as gb
-from tests.deploy.frontends import FREEZABLE, assert_matches, mel, per_bin, trained
+from gabora.learn.frontends import FRONTENDS
+from tests.deploy.frontends import FREEZABLE, assert_matches, compared, constant_q, filters, mel, per_bin, trained
 
 
 @pytest.mark.parametrize("name", FREEZABLE)
@@ -17,6 +18,31 @@ def test_it_equals_the_original_at_any_length(name, device):
     for length in (1, 2, 7, 33, 100, 1001):
         x = torch.randn(2, length, device=device)
         assert_matches(frozen(x), module(x))
+
+
+@pytest.mark.parametrize("name", FRONTENDS)
+def test_what_compare_saves_is_frozen(name, tmp_path):
+    gb.save(module := compared(name), path := tmp_path / "frontend.safetensors")
+    frozen = gb.freeze(gb.load(path))
+    for length in (7, 2003):
+        x = torch.randn(2, length)
+        assert_matches(frozen(x), module(x))
+
+
+def test_a_window_tuned_for_each_frequency_is_frozen_and_streamed():
+    x = torch.sin(0.4 * torch.arange(3001.0)) + 0.01 * torch.randn(3001)
+    x[::500] += 9
+    stft = gb.tune(x, sample_rate=8000, vary="frequency", n_fft=128, hop_length=16)
+    assert len(stft.win_length.unique()) > 1
+    assert_matches(gb.freeze(stft)(x), stft(x))
+    live = gb.stream(stft)
+    assert_matches(torch.cat([*map(live.push, x.split(700)), live.flush()], -1), stft(x))
+
+
+def test_constant_q_filters_are_long_enough_for_the_logarithm_of_a_real_recording(data):
+    module = gb.learn.frontend("constant-q", sample_rate=16000, length=16000)
+    x = gb.read(data / "formats" / "flute_float32.wav").samples[0, :50021]
+    assert_matches(gb.freeze(module)(x), module(x))
 
 
 @pytest.mark.parametrize("n_fft", [4, 31, 400, 1000, 16384])
@@ -40,7 +66,9 @@ def test_a_long_window_for_each_bin_keeps_the_originals_ladder():
     assert_matches(gb.freeze(stft)(x), stft(x), 1e-5)
 
 
-@pytest.mark.parametrize(("name", "batch"), [("per-bin-fractional", 1), ("network", 2)])
+@pytest.mark.parametrize(
+    ("name", "batch"), [("per-bin-fractional", 1), ("network", 2), ("nsgt-envelopes", 2), ("gabor", 2)]
+)
 def test_it_exports_as_real_operations_on_any_length(name, batch):
     module, axes = trained(name), {1: Dim("time", min=64)} | ({0: Dim("batch")} if batch > 1 else {})
     program = export(gb.freeze(module), (torch.randn(batch, 4000),), dynamic_shapes=(axes,))
@@ -78,6 +106,16 @@ def test_a_scattering_image_is_frozen():
     torch.testing.assert_close(gb.freeze(image)(x), image(x), atol=1e-3, rtol=0)
 
 
+class Negated(gb.learn.Envelopes):
+    def forward(self, x):
+        return -super().forward(x)
+
+
+def test_a_subclass_of_envelopes_keeps_its_own_forward():
+    module, x = Negated(gb.Filterbank(filters(), 3), 4), torch.randn(2, 100)
+    assert_matches(gb.freeze(module)(x), module(x))
+
+
 def test_autocast_and_half_input_leave_it_in_float32():
     module, x = mel(), torch.randn(2, 3, 500).half()
     with torch.autocast("cpu"):
@@ -96,7 +134,8 @@ class Doubled(gb.STFT):
         (lambda: gb.STFT(16, 4, torch.full((1, 9), 12.0)), 'varies with time.*vary="frequency"'),
         (lambda: gb.Spectrogram(gb.STFT(16, positions=torch.arange(9.0))), "positions.*hop_length"),
         (lambda: gb.STFT(16, 4.5, per_bin(16), tolerance=0), "direct sum.*whole hop_length"),
-        (lambda: gb.Spectrogram(gb.ConstantQ(8000)), "whole signal.*Filterbank.gabor"),
+        (lambda: constant_q(hop_length="band"), 'one hop.*hop_length="band"'),
+        (lambda: gb.NSGT(8000, [1, 1.01, 1.02, 2000]), "too long a filter.*f_min"),
         (lambda: nn.Sequential(gb.STFT(16), nn.Identity()), "complex.*Spectrogram"),
         (lambda: gb.Spectrogram(Doubled(16)), "Doubled has no frozen form"),
         (lambda: gb.STFT(2**20), "limit"),

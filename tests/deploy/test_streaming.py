@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 import gabora as gb
-from tests.deploy.frontends import STREAMABLE, assert_matches, mel, scattering, trained
+from gabora.learn.frontends import FRONTENDS
+from tests.deploy.frontends import STREAMABLE, assert_matches, compared, mel, scattering, trained
 
 
 def streamed(live, blocks):
@@ -31,7 +32,9 @@ def test_blocks_of_any_size_give_the_offline_result(name, device):
         assert_matches(result, offline)
 
 
-@pytest.mark.parametrize("name", ["stft", "fractional", "filterbank", "mel-filterbank", "scattering", "network"])
+@pytest.mark.parametrize(
+    "name", ["stft", "fractional", "filterbank", "envelopes", "mel-filterbank", "scattering", "network"]
+)
 def test_each_column_comes_as_late_as_the_latency_says(name):
     live, done, slack = gb.stream(trained(name)), 0, []
     for pushed in range(1, live.latency + 4 * math.ceil(live.hop_length)):
@@ -41,12 +44,65 @@ def test_each_column_comes_as_late_as_the_latency_says(name):
     assert set(slack) == {0}
 
 
-@pytest.mark.parametrize("name", ["fractional", "pcen", "scattering", "network"])
+def test_an_nsgt_gives_runs_of_columns_within_its_latency():
+    module, x = trained("nsgt-aliased"), torch.randn(6007)
+    live, columns = gb.stream(module), []
+    assert live.latency < len(x) / 2
+    for pushed, sample in enumerate(x.split(1), 1):
+        if (c := live.push(sample)).numel():
+            columns.append(c)
+        assert sum(c.shape[-1] for c in columns) > (pushed - live.latency) // live.hop_length
+    assert min(c.shape[-1] for c in columns) > 1
+    assert_matches(torch.cat([*columns, live.flush()], -1), module(x))
+
+
+@pytest.mark.parametrize("name", ["constant-q", "nsgt-envelopes"])
+def test_an_nsgt_streams_well_past_its_filters(name):
+    live = gb.stream(module := trained(name))
+    x = torch.randn(3 * live.latency + 1)
+    assert_matches(streamed(live, x.split(live.latency // 3)), module(x))
+
+
+@pytest.mark.parametrize("name", FRONTENDS)
+def test_what_compare_saves_streams_once_its_floor_is_fixed(name):
+    module, x = compared(name), torch.randn(2, 2003)
+    if name == "stft":
+        module.frame.lattice.change.data.abs_()
+    with pytest.raises(ValueError, match="set the reference"):
+        gb.stream(module)
+    for part in module.modules():
+        if isinstance(part, gb.Log):
+            part.reference = 1
+    assert_matches(streamed(gb.stream(module), x.split(301, -1)), module(x))
+
+
+def held(value):
+    """The tensors that can be reached from a stream, apart from its weights."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, list):
+        return [tensor for part in value for tensor in held(part)]
+    return held(list(vars(value).values())) if hasattr(value, "__dict__") and not isinstance(value, nn.Module) else []
+
+
+@pytest.mark.parametrize("name", ["fractional", "pcen", "scattering", "network", "circular", "nsgt-envelopes"])
 def test_what_it_keeps_does_not_grow(name):
     live = gb.stream(trained(name))
     for size in (20_000, 1, 333, 5000):
         live.push(torch.randn(1, size))
-        assert sum(step.kept.untyped_storage().nbytes() for step in live._steps if step.kept is not None) < 20_000
+        assert 0 < sum(tensor.untyped_storage().nbytes() for tensor in held(live)) < 20_000
+
+
+def test_single_samples_do_not_pile_up_as_tensors():
+    live = gb.stream(gb.STFT(2048))
+    for sample in torch.randn(1000).split(1):
+        live.push(sample)
+    assert len(held(live)) < 300
+
+
+def test_the_caller_may_fill_one_buffer_again():
+    module, x, buffer = trained("circular"), torch.randn(100), torch.empty(4)
+    assert_matches(streamed(gb.stream(module), map(buffer.copy_, x.split(4))), module(x))
 
 
 def test_one_large_block_is_worked_on_in_parts():
@@ -97,13 +153,12 @@ def test_a_refused_block_loses_nothing():
         (lambda: mel(gb.Log()), r"peak.*Log\(reference=1\)"),
         (lambda: mel(gb.Decibels()), r"peak.*Log\(reference=1\)"),
         (lambda: mel(gb.PCEN()), r"peak.*PCEN\(reference=1\)"),
-        (lambda: gb.Filterbank.random(4, 12), r"Circular.*padding=\(0, 11\)"),
         (lambda: nn.Sequential(mel(), nn.Conv1d(8, 8, 3, padding=1, padding_mode="circular")), "Circular"),
         (lambda: nn.Sequential(mel(), nn.InstanceNorm1d(8)), "InstanceNorm1d.*whole signal"),
         (lambda: nn.Sequential(mel(), nn.BatchNorm1d(8, track_running_stats=False)), "whole signal"),
         (lambda: learned_hop(-0.1), r"further behind.*hop_length=7\.238"),
         (lambda: scattering(3.5), "whole hop_length"),
-        (lambda: gb.ConstantQ(8000), "whole signal"),
+        (lambda: trained("gabor"), "periodic.*gb.STFT"),
     ],
 )
 def test_what_cannot_be_streamed_is_refused(make, message):

@@ -7,21 +7,33 @@ import torch
 from torch import Tensor, nn
 
 from gabora.augment.augmentation import Augmentation
+from gabora.deploy.columns import Bands, Cells, Size
+from gabora.deploy.filterbanks import AveragedPower, Correlation
+from gabora.deploy.gabor import Periodic
+from gabora.deploy.nsgt import Multirate
+from gabora.deploy.pcen import Normalisation
+from gabora.deploy.pooling import MaxPool, MeanPool
 from gabora.deploy.scattering import scattering_stages
 from gabora.deploy.short_time import ShortTime
-from gabora.deploy.stages import AveragedPower, Bands, Correlation, MaxPool, Normalisation, Size
 from gabora.dsp.precision import no_autocast
 from gabora.features.compression import PCEN
 from gabora.features.mel import MelSpectrogram
 from gabora.features.mel_filterbank import MelFilterbank
 from gabora.features.scattering import GaborScattering
 from gabora.features.spectrogram import Spectrogram
+from gabora.frames.constant_q import ConstantQ
 from gabora.frames.filterbank import Filterbank
 from gabora.frames.frame import Frame
+from gabora.frames.gabor import GaborFrame
 from gabora.frames.nsgt import NSGT
 from gabora.frames.stft import STFT
+from gabora.learn.pictures import Envelopes, ScatteringImage
 
-_KNOWN = (STFT, Filterbank, Spectrogram, MelSpectrogram, MelFilterbank, GaborScattering, PCEN)
+_FRONTENDS = (
+    *(STFT, Filterbank, GaborFrame, NSGT, ConstantQ),
+    *(Spectrogram, MelSpectrogram, MelFilterbank, GaborScattering, PCEN),
+)
+_WRAPPERS = Envelopes, ScatteringImage  # they only call what they hold, so a subclass freezes as any model does
 
 
 class Frozen(nn.Module):
@@ -66,7 +78,7 @@ def freeze(module: nn.Module, *, dtype: torch.dtype = torch.float32) -> Frozen:
     It gives what `module` gives in eval mode, with a complex result as a trailing axis of real and imaginary parts.
 
     Args:
-        module: An `STFT`, `Filterbank`, `Spectrogram`, `MelSpectrogram`, `MelFilterbank` or `GaborScattering`, or an
+        module: A frame, a spectrogram, a scattering transform or a front-end from `gabora compare`; or an
             `nn.Sequential` or a model of your own that calls them. Other layers are copied as they are.
         dtype: The precision that it computes in.
 
@@ -91,8 +103,6 @@ def freeze(module: nn.Module, *, dtype: torch.dtype = torch.float32) -> Frozen:
 
 def _describe(module: Any) -> tuple[list[nn.Module], bool]:
     """The steps that a module takes, and whether they leave real rows and then imaginary rows."""
-    _check(module)
-    steps: list[nn.Module]
     match module:
         case Frozen():
             return list(module.steps), module.paired
@@ -100,34 +110,54 @@ def _describe(module: Any) -> tuple[list[nn.Module], bool]:
             *others, last = module
             steps, paired = _describe(last)
             return [*(step for layer in others for step in _real_steps(layer)), *steps], paired
-        case STFT():
-            return [ShortTime(module)], True
-        case Filterbank():
-            return [Correlation(module)], module.filters.is_complex()
-        case Spectrogram():
-            frame = module.frame
-            _check(frame)
-            if isinstance(frame, STFT):
-                steps, paired = [ShortTime(frame, tail=False)], True
-            else:
-                steps, paired = _describe(frame)
-            steps.append(Size(module.power, paired=paired))
-            if isinstance(module, MelSpectrogram):
-                steps.append(Bands(module.bands.weights(torch.float64)))
-            return steps + _real_steps(module.compression), False
-        case MelFilterbank():
-            return [AveragedPower(module), *_real_steps(module.compression)], False
-        case GaborScattering():
-            return [*scattering_stages(module)], False
-        case PCEN():
-            return [Normalisation(module)], False
+        case Frame():
+            stage, paired = _transform(module)
+            return [stage], paired
         case nn.MaxPool1d() if type(module) is nn.MaxPool1d and not module.return_indices:
             settings = module.kernel_size, module.stride, module.padding, module.dilation
             return [MaxPool(*settings, ceil_mode=module.ceil_mode)], False
         case Augmentation() | None:
             return [], False
+    if _is_frontend(module):
+        return _features(module), False
     _freeze_within(module)
     return [module], False
+
+
+def _transform(frame: Frame, within: nn.Module | None = None) -> tuple[nn.Module, bool]:
+    """A frame, cut to the rows and columns that the picture it lies `within` keeps, and whether it is complex."""
+    match frame:
+        case STFT() if type(frame) in _FRONTENDS:
+            return ShortTime(frame, tail=not isinstance(within, Spectrogram)), True
+        case NSGT() if type(frame) in _FRONTENDS:
+            return Multirate(frame, trim=isinstance(within, Envelopes)), True
+        case GaborFrame() if type(frame) in _FRONTENDS:
+            return Periodic(frame), True
+        case Filterbank() if type(frame) in _FRONTENDS:
+            return Correlation(frame), frame.filters.is_complex()
+    raise _unknown(frame)
+
+
+def _features(module: Any) -> list[nn.Module]:
+    """The steps of a front-end that is not linear."""
+    if type(module) not in (*_FRONTENDS, *_WRAPPERS):
+        raise _unknown(module)
+    match module:
+        case Spectrogram():
+            stage, paired = _transform(module.frame, module)
+            bands = [Bands(module.bands.weights(torch.float64))] if isinstance(module, MelSpectrogram) else []
+            return [stage, Size(module.power, paired=paired), *bands, *_real_steps(module.compression)]
+        case Envelopes():
+            stage, paired = _transform(module.bank, module)
+            return [stage, Size(module.power, paired=paired), MeanPool(module.pool), *_real_steps(module.compression)]
+        case MelFilterbank():
+            return [AveragedPower(module), *_real_steps(module.compression)]
+        case GaborScattering():
+            return [*scattering_stages(module)]
+        case ScatteringImage():
+            cells = [Cells(module.layout), Size(2, paired=False), module.log, nn.Unflatten(-2, module.layout.shape)]
+            return _features(module.scattering) + cells
+    return [Normalisation(module)]
 
 
 def _real_steps(module: nn.Module | None) -> list[nn.Module]:
@@ -143,7 +173,7 @@ def _real_steps(module: nn.Module | None) -> list[nn.Module]:
 def _freeze_within(model: nn.Module) -> None:
     """Replace the front-ends that a model of the user's own holds."""
     for name, child in model._modules.items():  # named_children skips one that is held twice
-        if isinstance(child, (*_KNOWN, Frame)):
+        if _is_frontend(child):
             setattr(model, name, Frozen(_real_steps(child), paired=False))
         elif isinstance(child, nn.MaxPool1d):
             setattr(model, name, *_real_steps(child))
@@ -151,12 +181,9 @@ def _freeze_within(model: nn.Module) -> None:
             _freeze_within(child)
 
 
-def _check(module: object) -> None:
-    name = type(module).__name__
-    if isinstance(module, NSGT):
-        raise ValueError(
-            f"{name} takes one FFT of the whole signal, so its filters change with the length. For bands on a log "
-            'scale, use gb.Filterbank.gabor(..., scale="log") or gb.MelSpectrogram(..., scale="log").'
-        )
-    if isinstance(module, (*_KNOWN, Frame)) and type(module) not in _KNOWN:
-        raise ValueError(f"{name} has no frozen form. Build the front-end from gb.STFT or gb.Filterbank.")
+def _is_frontend(module: object) -> bool:
+    return isinstance(module, (*_FRONTENDS, Frame)) or type(module) in _WRAPPERS
+
+
+def _unknown(module: nn.Module) -> ValueError:
+    return ValueError(f"{type(module).__name__} has no frozen form. Build the front-end from gb.STFT or gb.Filterbank.")

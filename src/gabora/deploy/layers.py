@@ -4,12 +4,15 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gabora.deploy.stages import Bands, MaxPool, Normalisation, Reach, Size, Stage
+from gabora.deploy.columns import Bands, Cells, Size
+from gabora.deploy.pcen import Normalisation
+from gabora.deploy.pooling import MaxPool
+from gabora.deploy.stages import Reach, Stage
 from gabora.features.compression import Decibels, Log
 from gabora.features.mel_bands import MelBands
 
 _BY_COLUMN = {
-    *(Size, Bands, MelBands, Log, Normalisation, nn.Identity, nn.Dropout, nn.Dropout1d, nn.Dropout2d),
+    *(Size, Bands, Cells, MelBands, Log, Normalisation, nn.Identity, nn.Dropout, nn.Dropout1d, nn.Dropout2d),
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish),
     *(nn.Sigmoid, nn.Tanh, nn.Softplus, nn.Hardtanh, nn.Hardsigmoid, nn.Hardswish),
 }
@@ -24,9 +27,9 @@ def stage_of(step: Any) -> Stage | None:
         name, remedy = ("PCEN", "PCEN") if kind is Normalisation else (kind.__name__, "Log")
         raise ValueError(
             f"{name} is relative to the peak of the whole signal, which a stream does not know until it ends. "
-            f"Give a fixed level, such as gb.{remedy}(reference=1)."
+            f"Give a fixed level, such as gb.{remedy}(reference=1), or set the reference of a trained {remedy}."
         )
-    if kind in _BY_COLUMN or (kind in _NORMS and step.track_running_stats):
+    if kind in _BY_COLUMN or (kind in _NORMS and step.track_running_stats) or (kind is nn.Unflatten and step.dim == -2):
         return None
     if isinstance(step, Stage):
         return step

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from gabora.deploy.columns import Size
 from gabora.deploy.short_time import ShortTime
-from gabora.deploy.stages import Reach, Size, Stage
+from gabora.deploy.stages import Reach, Stage
 from gabora.dsp.fourier import multiplicity
 from gabora.features.scattering import GaborScattering
 from gabora.features.scattering_layer import ScatteringLayer
@@ -15,7 +16,8 @@ def scattering_stages(scattering: GaborScattering) -> list["Scatter"]:
     """A stage for each layer."""
     stages: list[Scatter] = []
     finished, arriving = 0, 1
-    for layer in scattering._layers:
+    for layer in scattering.cascade:
+        assert isinstance(layer, ScatteringLayer)
         stages.append(stage := Scatter(layer, finished, arriving, first=not stages))
         finished, arriving = len(stage.smoothed), len(stage.expanded) * (layer.frame.n_fft // 2)
     return stages

@@ -5,17 +5,16 @@ from fractions import Fraction
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gabora.deploy.stages import Reach, Stage, extended
+from gabora.deploy.fourier import MAX_WEIGHTS, Fourier, check_size, waves
+from gabora.deploy.stages import Reach, Stage, extended, own_symbol
 from gabora.dsp.fourier import signed_bins
 from gabora.dsp.precision import ExactBuffers
 from gabora.frames.kernels import DirectSum, offsets
-from gabora.frames.ladder import Ladder, _mixtures
+from gabora.frames.ladder import Ladder
 from gabora.frames.lattice import Hop, Placement
 from gabora.frames.stft import STFT
-
-MAX_WEIGHTS = 2**27
 
 
 class Segments(ExactBuffers):
@@ -44,17 +43,15 @@ class Segments(ExactBuffers):
         self._ratio = samples, hops = Fraction(self.nominal).limit_denominator(2**24).as_integer_ratio()
         self._head_start = samples - stft.n_fft % 2 * hops + int(1e-9 * samples)
         if tail and stft.cover_tail:
-            self._head_start = max(self._head_start, 2 * samples - 1 - math.floor((1 + stft._longest_overhang) * hops))
+            self._head_start = max(self._head_start, 2 * samples - 1 - math.floor((1 + stft.longest_overhang) * hops))
 
     def count(self, length: int) -> int:
         """`STFT.columns` without a branch or a float, so that `length` may be symbolic."""
         samples, hops = self._ratio
         count: Any = (length * hops + self._head_start) // samples
         if isinstance(count, torch.SymInt) and not torch.onnx.is_in_onnx_export():
-            # As a symbol of its own, it spares torch.export from proofs about a quotient, at which it often fails.
-            # The ONNX exporter needs no such help.
-            count = torch.full((), count, dtype=torch.long).item()  # type: ignore[call-overload]
-            torch._check(count >= 1)
+            # torch.export often fails at proofs about a quotient. The ONNX exporter needs no such help.
+            return own_symbol(torch.full((), count, dtype=torch.long))  # type: ignore[call-overload]
         return count
 
     def place(self, first: int, stop: int) -> tuple[Tensor, Tensor | None]:
@@ -73,33 +70,6 @@ class Segments(ExactBuffers):
         return padded[..., (samples + (self.margin + 1)).clamp(0, padded.shape[-1] - 1)]
 
 
-class Fourier(nn.Module):
-    """The first `rows` bins of a DFT, `(..., n_fft)` to `(..., 2, rows)`, as two small matrix products.
-
-    With n_fft = ab, the first takes DFTs of a points, and the second turns their phases and takes DFTs of b points.
-    """
-
-    coarse: Tensor
-    fine: Tensor
-
-    def __init__(self, n_fft: int, rows: int) -> None:
-        super().__init__()
-        b = max(size for size in range(1, math.isqrt(n_fft) + 1) if not n_fft % size)
-        a, self.rows = n_fft // b, rows
-        _check_size(2 * a * a + 2 * n_fft * b, n_fft)
-        self.register_buffer("coarse", _waves(torch.arange(a).outer(torch.arange(a)), a).permute(1, 2, 0).flatten(1))
-        bins = torch.arange(-(-rows // a) * a).view(-1, a).T
-        cos, sin = _waves(torch.arange(b)[:, None] * bins[:, None], n_fft)
-        self.register_buffer("fine", torch.cat([torch.cat([cos, sin], 2), torch.cat([-sin, cos], 2)], 1))
-
-    def forward(self, segments: Tensor) -> Tensor:
-        """The real and the imaginary parts."""
-        a, b = len(self.coarse), self.fine.shape[1] // 2
-        partial = segments.reshape(-1, a, b).mT.reshape(-1, a) @ self.coarse
-        spectra = partial.view(-1, b, a, 2).permute(2, 0, 3, 1).flatten(2) @ self.fine
-        return spectra.permute(1, 2, 0).reshape(*segments.shape[:-1], 2, a * self.fine.shape[2] // 2)[..., : self.rows]
-
-
 class ShortTime(Stage):
     """An `STFT`, from `(..., time)` to its real rows and then its imaginary rows, `(..., 2 * frequency, column)`."""
 
@@ -112,7 +82,7 @@ class ShortTime(Stage):
     def __init__(self, stft: STFT, *, tail: bool = True) -> None:
         super().__init__()
         self.segments, self.window = Segments(stft, tail=tail), stft.window
-        n_fft, rows, kernel = stft.n_fft, len(stft.frequencies), stft._kernel
+        n_fft, rows, kernel = stft.n_fft, len(stft.frequencies), stft.kernel
         lengths, whole = stft.lengths.table(torch.float64), self.segments.hop.is_integer()
         fit = mixtures = tapers = None
         if isinstance(kernel, DirectSum):
@@ -121,14 +91,14 @@ class ShortTime(Stage):
                     "With a window for each frequency and a fractional hop, the direct sum needs new weights for "
                     "every column. Use a whole hop_length, or a smooth window and a tolerance above zero."
                 )
-            _check_size(2 * rows * n_fft, n_fft)
-            tapers = kernel._waves(stft.window, torch.arange(rows), lengths, None)[0].T
+            check_size(2 * rows * n_fft, n_fft)
+            tapers = kernel.waves(stft.window, torch.arange(rows), lengths, None)[0].T
         elif isinstance(kernel, Ladder):
-            mixtures = _mixtures(kernel._heights(lengths[0]), len(kernel.fit)).T[:, None]
+            mixtures = kernel.mixtures(lengths[0]).T[:, None]
             lengths, fit = kernel.lengths, kernel.fit
             if whole and 2 * rows * n_fft <= MAX_WEIGHTS:  # one matrix spares a copy of every segment for each rung
                 mixed = mixtures[:, 0].T @ kernel.rungs(stft.window, lengths)[0]
-                tapers = _waves(torch.arange(rows).outer(torch.arange(n_fft)), n_fft).mul_(mixed).flatten(0, 1).T
+                tapers = waves(torch.arange(rows).outer(torch.arange(n_fft)), n_fft).mul_(mixed).flatten(0, 1).T
         self.fourier = Fourier(n_fft, rows) if tapers is None else None
         turns = signed_bins(n_fft, rows, lengths.device).double() * (2 * math.pi / n_fft)
         for name, value in {"lengths": lengths, "turns": turns, "fit": fit, "mixtures": mixtures}.items():
@@ -173,17 +143,3 @@ class ShortTime(Stage):
                 f"hop_length={hop!r}."
             )
         return Reach(hop, half + 1, half + (not hop.is_integer()))
-
-
-def _waves(steps: Tensor, period: int) -> Tensor:
-    """The real and the imaginary parts of exp(-2πi steps / period), along a new first axis."""
-    angle = (steps % period).double() * (-2 * math.pi / period)
-    return torch.stack([angle.cos(), angle.sin()])
-
-
-def _check_size(weights: int, n_fft: int) -> None:
-    if weights > MAX_WEIGHTS:
-        raise ValueError(
-            f"n_fft={n_fft} would freeze to {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. Use a power of two "
-            "up to 131072, and no tolerance=0."
-        )

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from gabora.deploy.carrying import Carrier, carrier
 from gabora.deploy.frozen import Frozen, freeze
 from gabora.deploy.layers import stage_of
-from gabora.deploy.stages import Normalisation, Stage
 from gabora.dsp.blocks import block_size
 from gabora.dsp.precision import no_autocast, working
 
@@ -30,11 +30,12 @@ class Stream:
         self.hop_length, ahead = 1.0, 0.0
         for stage in filter(None, map(stage_of, self._exact.steps)):
             reach = stage.reach()
-            ahead += reach.after * self.hop_length
+            ahead += (reach.after + (reach.run - 1) * reach.hop) * self.hop_length
             self.hop_length *= reach.hop
         self.latency = math.ceil(ahead) + 1
-        self._steps: list[_Step] = []
+        self._steps: list[Carrier] = []
         self._batch: torch.Size | None = None
+        self._kind: object = None
         self._nothing = torch.empty(0)
         self._length = 0
 
@@ -67,14 +68,17 @@ class Stream:
 
     def _start(self, block: Tensor) -> None:
         """Begin a signal with the leading axes, the precision and the device of this block."""
-        self._frozen = deepcopy(self._exact).to(block.device, block.dtype)
-        self._nothing = self._frozen.steps(block.new_zeros(*block.shape[:-1], self.latency))[..., :0]
-        self._steps = [_Step(step) for step in self._frozen.steps]
+        kind = block.shape[:-1], block.dtype, block.device
+        if kind != self._kind:
+            frozen = deepcopy(self._exact).to(block.device, block.dtype)
+            self._nothing = frozen.steps(block.new_zeros(*block.shape[:-1], self.latency))[..., :0].clone()
+            self._frozen, self._kind = frozen, kind
+        self._steps = [carrier(step) for step in self._frozen.steps]
         self._batch = block.shape[:-1]
 
     def _advance(self, x: Tensor | None, *, last: bool) -> Tensor:
         for step in self._steps:
-            x = step.advance(x if x is not None and x.shape[-1] else None, last=last)
+            x = step(x if x is not None and x.shape[-1] else None, last)
         return self._nothing if x is None else x
 
     def _joined(self, parts: list[Tensor]) -> Tensor:
@@ -103,38 +107,3 @@ def stream(module: nn.Module) -> Stream:
         (True, 257)
     """
     return Stream(module)
-
-
-class _Step:
-    """A step, with what it remembers of one signal. None stands for no columns."""
-
-    def __init__(self, step: nn.Module) -> None:
-        self.step, self.stage = step, stage_of(step)
-        self.kept: Tensor | None = None
-        self.origin = self.done = 0
-
-    def advance(self, x: Tensor | None, *, last: bool) -> Tensor | None:
-        if self.stage is not None:
-            return self._slide(self.stage, x, last=last)
-        if x is not None and isinstance(self.step, Normalisation):
-            x, self.kept = self.step.resume(x, self.kept)
-            return x
-        return None if x is None else self.step(x)
-
-    def _slide(self, stage: Stage, x: Tensor | None, *, last: bool) -> Tensor | None:
-        """Columns are final once all that they reach has arrived, so only those at the very end see any padding."""
-        parts = [part for part in (self.kept, x) if part is not None]
-        if not parts:
-            return None
-        self.kept = x = torch.cat(parts, -1)
-        if last:
-            return stage.excerpt(x, self.origin, self.done, None)
-        hop, before, after = stage.reach()
-        ready = math.floor((self.origin + x.shape[-1] - 1 - after) / hop) + 1
-        if ready <= self.done:
-            return None
-        columns = stage.excerpt(x, self.origin, self.done, ready)
-        # The last column's input stays too, so that what is kept is never too short for the stage.
-        origin = math.floor(max(0, ready - 1 - math.ceil(before / hop)) * hop)
-        self.kept, self.origin, self.done = x[..., origin - self.origin :].clone(), origin, ready
-        return columns

@@ -1,0 +1,47 @@
+"""PCEN at any length, or a block at a time."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from gabora.features.compression import PCEN, item_peak, normalised
+
+
+class Normalisation(nn.Module):
+    """A `PCEN`, whose smoother takes the same steps at every length, and can go on from where it stopped."""
+
+    settings: Tensor
+
+    def __init__(self, pcen: PCEN) -> None:
+        super().__init__()
+        settings = (pcen.smoothing, pcen.gain, pcen.bias, pcen.exponent)
+        self.register_buffer("settings", torch.stack([setting(torch.float64) for setting in settings]))
+        self.floor, self.reference = pcen.floor, pcen.reference
+        # After so many columns, the weight of a value is below the least number that float32 holds.
+        self.memory = -math.log(torch.finfo(torch.float32).tiny) / float(self.settings[0].min())
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Compress `(..., frequency, time)`."""
+        energy = features / (self.reference or item_peak(features, None, self.floor))
+        return self._compress(energy, self._smooth(energy, energy[..., :1], self.memory))
+
+    def resume(self, features: Tensor, level: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Compress the columns that follow those which left the smoother at `level`. Also gives its new level."""
+        energy = features / (self.reference or 1)
+        exact = energy.double()  # a level that is rounded at every column would drift
+        smooth = self._smooth(exact, exact[..., :1] if level is None else level, min(self.memory, exact.shape[-1]))
+        return self._compress(energy, smooth.to(energy)), smooth[..., -1:].clone()
+
+    def _smooth(self, energy: Tensor, level: Tensor, memory: float) -> Tensor:
+        """Each pass doubles the number of earlier columns that are summed."""
+        smoothing = self.settings[0].to(energy)
+        rate = (1 - smoothing).clamp_min(torch.finfo(torch.float32).tiny).log()
+        total = torch.cat([torch.zeros_like(level), level, smoothing * energy], -1)
+        steps = torch.arange(total.shape[-1], device=total.device)
+        for lag in (2**k for k in range(int(memory).bit_length())):
+            total = total + (rate * lag).exp() * total.index_select(-1, (steps - lag).clamp_min(0))
+        return total[..., 2:]
+
+    def _compress(self, energy: Tensor, smooth: Tensor) -> Tensor:
+        return normalised(energy, smooth + self.floor, *self.settings[1:])
