@@ -17,7 +17,9 @@ def run(path, x):
     return torch.from_numpy(session.run(["features"], {"signal": x.numpy()})[0])
 
 
-@pytest.mark.parametrize("name", ["fractional", "pcen", "circular", "mel-filterbank", "scattering"])
+@pytest.mark.parametrize(
+    "name", ["fractional", "pcen", "circular", "mel-filterbank", "scattering", "nsgt-envelopes", "gabor"]
+)
 def test_the_file_equals_the_original_at_any_batch_and_length(name, tmp_path):
     module, path = trained(name), tmp_path / "new" / "frontend.onnx"
     gb.export_onnx(module, path)
@@ -37,6 +39,14 @@ def test_a_network_for_one_shape_asks_for_it(tmp_path):
     gb.export_onnx(model, path, channels=2, length=100)
     x = torch.randn(5, 2, 100)
     assert_matches(run(path, x), model(x))
+
+
+def test_a_classifier_gives_its_own_length(tmp_path):
+    network, path = gb.learn.SmallCNN((1, 5, 24), 2), tmp_path / "model.onnx"
+    model = gb.learn.Classifier(trained("envelopes"), network, "ab", sample_rate=8, length=500, remove_offset=True)
+    gb.export_onnx(model, path)
+    x = torch.randn(5, 500) + 1
+    assert_matches(run(path, x), model.eval()(x))
 
 
 class Branching(nn.Module):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from gabora.deploy.frozen import freeze
 from gabora.io.atomic import atomic
+from gabora.learn.classifier import Classifier
 
 _TOLERANCE = 1e-4
 _OPSET = 18
@@ -25,7 +26,7 @@ def export_onnx(
         module: Anything that `freeze` takes.
         path: The file.
         channels: Makes the signal `(batch, channels, time)`.
-        length: Fixes the number of samples, for a network that takes no other.
+        length: Fixes the number of samples, for a network that takes no other. A `Classifier` gives its own.
     """
     try:
         import onnxruntime
@@ -35,6 +36,8 @@ def export_onnx(
     for name, size in (("channels", channels), ("length", length)):
         if size is not None and not (isinstance(size, Integral) and size > 0):
             raise ValueError(f"{name}={size} is not a positive whole number.")
+    if isinstance(module, Classifier):
+        length = length or module.length
     frozen, middle = freeze(module).cpu(), [channels] if channels else []
     noise = torch.randn(3, *middle, length or _TRIED_LENGTH, generator=torch.Generator().manual_seed(0))
     try:
