@@ -204,8 +204,10 @@ def test_spec_augment_fills_just_the_reported_runs(fill):
     assert (rows.min(), rows.max()) == (0, 20)
 
 
-def test_spectrogram_blur_is_a_gaussian_mean():
-    x = torch.rand(3, 20, 40, dtype=torch.float64)
+@pytest.mark.parametrize(("shape", "block"), [((20, 40), 2**20), ((101, 211), 2**20), ((101, 211), 2**16)])
+def test_spectrogram_blur_is_a_gaussian_mean(shape, block, monkeypatch):
+    monkeypatch.setattr("gabora.dsp.blocks.CPU_VALUES", block)
+    x = torch.rand(3, *shape, dtype=torch.float64)
     report = SpectrogramBlur(time_width=(2, 3), frequency_width=(1, 2)).report(x)
     for item, result, (draws,) in zip(x, report.x, report.draws, strict=True):
         widths = draws["frequency_width"], draws["time_width"]

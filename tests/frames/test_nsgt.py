@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 import gabora as gb
 from gabora.dsp.cosine import CosineTransform
 from gabora.dsp.source import Source
-from gabora.frames import band_filters
 from tests.reference.gabor import direct_nsgt
 from tests.reference.stft import relative_error
 
@@ -117,10 +116,9 @@ def test_a_long_hop_analyses_but_does_not_invert():
         cq.inverse(cq(x), RATE)
 
 
-def test_filters_made_on_demand_give_the_same_result(monkeypatch):
+def test_small_blocks_give_the_same_result(monkeypatch):
     x = torch.randn(3, 30000)
     expected = gb.ConstantQ(RATE)(x)
-    monkeypatch.setattr(band_filters, "_KEPT_WEIGHTS", 0)
     monkeypatch.setattr("gabora.dsp.blocks.CPU_VALUES", 2**15)
     cq = gb.ConstantQ(RATE)
     assert relative_error(cq(x), expected) < 1e-6

@@ -179,6 +179,15 @@ def test_one_compiled_module_takes_several_lengths():
         torch.testing.assert_close(compiled(x), stft(x))
 
 
+@pytest.mark.parametrize("pad_mode", ["constant", "reflect"])
+@pytest.mark.parametrize(("n_fft", "hop", "window"), [(16, 4, "hann"), (15, 7, "gaussian"), (8, 5, "blackman")])
+def test_a_fixed_windows_gain_is_that_of_a_learned_one_at_every_length(n_fft, hop, window, pad_mode):
+    fixed, learned = (gb.STFT(n_fft, hop, window=window, pad_mode=pad_mode, learn=n) for n in ((), "win_length"))
+    for length in range(1, 100):
+        operator = fixed.operator(length)
+        torch.testing.assert_close(operator.unrolled(operator.gain), learned.operator(length).gain)
+
+
 def test_axes():
     stft = gb.STFT(8, 2, sample_rate=16)
     assert stft.frequencies.tolist() == [0, 2, 4, 6, 8]

@@ -30,8 +30,17 @@ class Subject:
     length: int = 211
 
 
+def subjects():
+    """Every subject."""
+    files = sorted(Path(__file__).with_name("subjects").glob("*.py"))
+    return [s for file in files for s in importlib.import_module(f"tests.laws.subjects.{file.stem}").SUBJECTS]
+
+
+def each(chosen):
+    """Run a test over each of those subjects."""
+    return pytest.mark.parametrize("subject", list(chosen), ids=lambda subject: subject.name)
+
+
 def every(condition=lambda subject: True):
     """Run a test over each subject that meets the condition."""
-    files = sorted(Path(__file__).with_name("subjects").glob("*.py"))
-    subjects = [s for file in files for s in importlib.import_module(f"tests.laws.subjects.{file.stem}").SUBJECTS]
-    return pytest.mark.parametrize("subject", list(filter(condition, subjects)), ids=lambda subject: subject.name)
+    return each(filter(condition, subjects()))

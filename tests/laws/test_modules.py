@@ -115,7 +115,9 @@ def test_inference_does_not_spoil_later_training(subject):
 def test_compiling_changes_nothing(subject):
     torch.compiler.reset()
     module, x = trained(subject), torch.randn(2, subject.length)
-    torch.testing.assert_close(seeded(torch.compile(module, backend="eager"), x), seeded(module, x))
+    expected = seeded(module, x)
+    whole = not subject.random and not any(isinstance(part, gb.NSGT) for part in module.modules())
+    torch.testing.assert_close(seeded(torch.compile(module, backend="eager", fullgraph=whole), x), expected)
 
 
 @every(lambda subject: not subject.random)

@@ -6,13 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gabora.dsp.precision import working
+from gabora.dsp.devices import send
+from gabora.dsp.precision import real_dtype, working
 
-Draws = dict[str, Tensor]
-"""What was drawn, with the items along the first axis of each tensor."""
+Values = NDArray[Any]
+"""Lengths, item numbers and draws. They stay on the host, so no decision waits for a device."""
+
+Draws = dict[str, Values]
+"""What was drawn, with the items along the first axis of each array."""
 
 Range = float | Sequence[float]
 """A fixed value, or the two ends of a uniform distribution."""
@@ -36,8 +42,6 @@ class Report(NamedTuple):
 class Batch:
     """Items on their way through augmentations.
 
-    Lengths, item numbers and draws stay on the CPU, so no decision waits for a device.
-
     Attributes:
         x: `(item, ..., time)`.
         lengths: How much of each item is not padding; None if all is.
@@ -46,27 +50,27 @@ class Batch:
 
     x: Tensor
     labels: Tensor | None
-    lengths: Tensor | None
+    lengths: Values | None
     generator: torch.Generator | None
-    log: list[tuple[str, Tensor, Draws]] = field(default_factory=list)
+    log: list[tuple[str, Values, Draws]] = field(default_factory=list)
 
     @property
-    def sizes(self) -> Tensor:
+    def sizes(self) -> Values:
         """The length of each item."""
-        return torch.full((len(self.x),), self.x.shape[-1]) if self.lengths is None else self.lengths
+        return np.full(self.x.shape[0], self.x.shape[-1]) if self.lengths is None else self.lengths
 
-    def take(self, items: Tensor) -> "Batch":
+    def take(self, items: Values) -> "Batch":
         """Those items, with their padding set to zero."""
-        x = self.x.index_select(0, items.to(self.x.device, non_blocking=True)) if self._some(items) else self.x
+        x = self.x.index_select(0, send(items, self.x.device)) if self._some(items) else self.x
         part = Batch(working(x), None, None if self.lengths is None else self.lengths[items], self.generator)
         part.x = part.trim(part.x)
         return part
 
-    def put(self, items: Tensor, values: Tensor) -> None:
+    def put(self, items: Values, values: Tensor) -> None:
         """Replace those items, apart from their padding."""
         x = working(self.x)
         if self._some(items):
-            values = x.index_copy(0, items.to(x.device, non_blocking=True), values)
+            values = x.index_copy(0, send(items, x.device), values)
         self.x = values if self.lengths is None else torch.where(self.inside(), values, x)
 
     def inside(self) -> Tensor:
@@ -77,21 +81,23 @@ class Batch:
         """`values` with zeros in the padding."""
         return values if self.lengths is None else torch.where(self.inside(), values, 0)
 
-    def per_item(self, values: Tensor) -> Tensor:
+    def per_item(self, values: Values) -> Tensor:
         """One value for each item, ready to broadcast against `x`."""
-        dtype = self.x.dtype.to_real() if values.is_floating_point() else values.dtype
-        return values.to(self.x.device, dtype, non_blocking=True).view(-1, *[1] * (self.x.ndim - 1))
+        dtype = real_dtype(self.x.dtype) if values.dtype.kind == "f" else None
+        return send(values.reshape(-1, *[1] * (self.x.ndim - 1)), self.x.device, dtype)
 
-    def uniform(self, low: float = 0.0, high: float = 1.0, *shape: int) -> Tensor:
+    def uniform(self, low: float = 0.0, high: float = 1.0, *shape: int) -> Values:
         """Draw `(item, *shape)` numbers between `low` and `high`."""
-        return torch.empty(len(self.x), *shape, dtype=torch.float64).uniform_(low, high, generator=self.generator)
+        draws = np.empty((self.x.shape[0], *shape))
+        torch.from_numpy(draws).uniform_(low, high, generator=self.generator)
+        return draws
 
-    def below(self, limit: Tensor | int, *shape: int) -> Tensor:
+    def below(self, limit: Values | int, *shape: int) -> Values:
         """Draw `(item, *shape)` whole numbers from zero up to but not including `limit`."""
-        return (self.uniform(0, 1, *shape) * limit).long()
+        return (self.uniform(0, 1, *shape) * limit).astype(int)
 
-    def _some(self, items: Tensor) -> bool:
-        return len(items) < len(self.x)
+    def _some(self, items: Values) -> bool:
+        return len(items) < self.x.shape[0]
 
 
 class Augmentation(nn.Module, ABC):
@@ -152,16 +158,16 @@ class Augmentation(nn.Module, ABC):
                 record[item].append({"augmentation": name} | {key: draws[key][row].tolist() for key in draws})
         return Report(x, labels, record)
 
-    def offer(self, batch: Batch, items: Tensor) -> None:
+    def offer(self, batch: Batch, items: Values) -> None:
         """Change each of those items of `batch` with probability `p`."""
         if not self.training:
             items = items[:0]
         elif self.p < 1:
-            items = items[torch.rand(len(items), generator=batch.generator) < self.p]
+            items = items[torch.rand(len(items), generator=batch.generator, device="cpu").numpy() < self.p]
         self.augment(batch, items)
 
     @abstractmethod
-    def augment(self, batch: Batch, items: Tensor) -> None:
+    def augment(self, batch: Batch, items: Values) -> None:
         """Change those items of `batch`, of which there may be none."""
 
     @abstractmethod
@@ -190,7 +196,7 @@ class Augmentation(nn.Module, ABC):
         if single:
             x, labels = x[None], None if labels is None else torch.as_tensor(labels)[None]
         batch = Batch(x, labels, None if lengths is None else _checked(lengths, x), generator)
-        self.offer(batch, torch.arange(len(x)))
+        self.offer(batch, np.arange(x.shape[0]))
         if single:
             return batch.x[0], None if batch.labels is None else batch.labels[0], batch
         return batch.x, batch.labels, batch
@@ -199,7 +205,7 @@ class Augmentation(nn.Module, ABC):
 class ItemWise(Augmentation):
     """An augmentation that changes each item by itself, and leaves its label alone."""
 
-    def augment(self, batch: Batch, items: Tensor) -> None:
+    def augment(self, batch: Batch, items: Values) -> None:
         """Change those items of `batch`."""
         if len(items):
             values, draws = self.change(batch.take(items))
@@ -220,8 +226,8 @@ def span(name: str, value: Range, *, least: float = -math.inf) -> tuple[float, f
     return ends[0], ends[-1]
 
 
-def _checked(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
+def _checked(lengths: Tensor | Sequence[int], x: Tensor) -> Values:
     lengths = torch.as_tensor(lengths).cpu().flatten()
     if len(lengths) != len(x) or lengths.is_floating_point() or not ((lengths >= 0) & (lengths <= x.shape[-1])).all():
         raise ValueError(f"lengths must hold a whole number from 0 to {x.shape[-1]} for each of the {len(x)} items.")
-    return lengths.long()
+    return lengths.long().numpy()

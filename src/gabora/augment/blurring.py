@@ -9,8 +9,9 @@ from torch import Tensor
 
 from gabora.augment.closed_form import Phase, closed_form, has_closed_form
 from gabora.dsp.convolution import convolve_varying
+from gabora.dsp.devices import send
 from gabora.dsp.fourier import signed_bins
-from gabora.dsp.precision import working
+from gabora.dsp.precision import complex_dtype, matched, working
 from gabora.frames.stft import STFT
 
 _TAIL = 6  # standard deviations, past which a Gaussian is zero: smaller values breed slow subnormal numbers
@@ -44,7 +45,7 @@ def blur(x: Tensor | ArrayLike, stft: STFT, kernel: Tensor | ArrayLike, *, phase
     x, kernel = working(x), working(kernel)
     if not isinstance(stft, STFT):
         raise TypeError(f"blur needs a gabora STFT, not {type(stft).__name__}.")
-    if not x.ndim or not x.numel():
+    if not x.ndim or not x.shape[-1]:
         raise ValueError(f"The signal has shape {tuple(x.shape)}. Give samples of shape (..., time).")
     if kernel.ndim < 2 or not kernel.shape[-2] % 2 or not kernel.shape[-1] % 2:
         raise ValueError(
@@ -56,7 +57,7 @@ def blur(x: Tensor | ArrayLike, stft: STFT, kernel: Tensor | ArrayLike, *, phase
             f"Kernels of shape {tuple(kernel.shape)} do not fit signals of shape {tuple(x.shape)}. "
             "Give one kernel, or one for each signal."
         )
-    kernel = kernel.to(x.device, x.dtype.to_complex() if kernel.is_complex() else x.dtype.to_real())
+    kernel = matched(kernel, x)
     return (closed_form if has_closed_form(stft, x) else _by_transform)(x, stft, kernel, phase)
 
 
@@ -69,7 +70,7 @@ def gaussian_kernel(size: tuple[int, int], width: tuple[Tensor | float, Tensor |
     """
     rows, columns = (gaussian_taps(n, working(torch.as_tensor(each))) for n, each in zip(size, width, strict=True))
     device = columns.device if rows.is_cpu else rows.device
-    return rows[..., :, None].to(device) * columns[..., None, :].to(device)
+    return send(rows, device)[..., :, None] * send(columns, device)[..., None, :]
 
 
 def gaussian_taps(size: int, width: Tensor) -> Tensor:
@@ -88,7 +89,7 @@ def check_phase(phase: str) -> None:
 def _by_transform(x: Tensor, stft: STFT, kernel: Tensor, phase: Phase) -> Tensor:
     """Analysis, convolution and synthesis, for windows that vary or lie between samples."""
     length, n_fft = x.shape[-1], stft.n_fft
-    c = stft(x.to(x.dtype.to_complex()))
+    c = stft(x.to(complex_dtype(x.dtype)))
     half, reach = kernel.shape[-2] // 2, kernel.shape[-1] // 2
     centres = stft.lattice.centres(c.shape[-1]).to(x.device)
 

@@ -9,8 +9,11 @@ from torch import Tensor
 from gabora.augment.augmentation import Batch, Draws, ItemWise, Range, span
 from gabora.augment.blurring import check_phase, gaussian_kernel, gaussian_taps
 from gabora.augment.closed_form import Phase, closed_form
-from gabora.augment.level import gain_to
-from gabora.dsp.convolution import convolve_varying
+from gabora.augment.level import at_level_of
+from gabora.dsp.blocks import block_size, join
+from gabora.dsp.checks import check_sample_rate
+from gabora.dsp.convolution import smooth
+from gabora.dsp.excerpts import excerpts
 from gabora.frames.stft import STFT
 
 MAX_TIME_OFFSETS = 1001
@@ -55,8 +58,7 @@ class Blur(ItemWise):
     ) -> None:
         super().__init__(p=p)
         check_phase(phase)
-        if not 0 < sample_rate < math.inf:
-            raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+        check_sample_rate(sample_rate)
         if hop_length is None:
             hop_length = max(1, round(_HOP * sample_rate) if n_fft is None else n_fft // 4)
         self.stft = STFT(4 * hop_length if n_fft is None else n_fft, hop_length)
@@ -79,7 +81,7 @@ class Blur(ItemWise):
         x, seconds, hertz = batch.x, batch.uniform(*self.time_width), batch.uniform(*self.frequency_width)
         widths = batch.per_item(hertz / self._bin)[..., 0], batch.per_item(seconds / self._column)[..., 0]
         y = batch.trim(closed_form(x, self.stft, gaussian_kernel(self._size, widths), self.phase, endless=True))
-        return y * gain_to(y, x) if self.keep_level else y, {"time_width": seconds, "frequency_width": hertz}
+        return at_level_of(y, x) if self.keep_level else y, {"time_width": seconds, "frequency_width": hertz}
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -111,9 +113,21 @@ class SpectrogramBlur(ItemWise):
     def change(self, batch: Batch) -> tuple[Tensor, Draws]:
         """Every item smoothed, and the draws: `time_width` and `frequency_width`."""
         x, columns, rows = batch.x, batch.uniform(*self.time_width), batch.uniform(*self.frequency_width)
-        present = batch.inside().to(x.dtype.to_real())
-        y = _smooth(x, present, batch.per_item(columns), self.time_width[1]).mT
-        y = _smooth(y, present.new_ones(1, y.shape[-1]), batch.per_item(rows), self.frequency_width[1]).mT
+        height, length = x.shape[-2:]
+        across = gaussian_taps(_size(self.time_width[1], length - 1), batch.per_item(columns)[..., 0, 0])
+        down = gaussian_taps(_size(self.frequency_width[1], height - 1), batch.per_item(rows)[..., 0, 0])
+        present = batch.inside().to(across.dtype)
+        by_column = present / torch.threshold(smooth(present, across, -1), 0, 1)
+        by_row = smooth(present.new_ones(*present.shape[:-1], height), down, -1).reciprocal().mT
+        across, down, reach = across.to(x.dtype), down.to(x.dtype), across.shape[-1] // 2
+        size = max(block_size(2 * x.numel() // length, x), 8 * reach)
+
+        def block(part: Tensor, factors: Tensor) -> Tensor:
+            part = smooth(smooth(part, down, -2), across, -1)
+            return (part if size >= length else part[..., reach : reach + factors.shape[-1]]) * factors * by_row
+
+        spans = [(first - reach, min(first + size, length) + reach) for first in range(0, length, size)]
+        y = join(map(block, excerpts(x, spans) if size < length else [x], by_column.split(size, -1)), length, -1)
         return y, {"time_width": columns, "frequency_width": rows}
 
     def arguments(self) -> dict[str, Any]:
@@ -123,11 +137,3 @@ class SpectrogramBlur(ItemWise):
 
 def _size(width: float, longest_reach: int) -> int:
     return 2 * math.ceil(min(_REACH * width - 1e-9, longest_reach)) + 1
-
-
-def _smooth(x: Tensor, present: Tensor, widths: Tensor, widest: float) -> Tensor:
-    """The Gaussian mean along the last axis, over the places that are `present`."""
-    size = _size(widest, x.shape[-1] - 1)
-    kernels = gaussian_taps(size, widths[..., 0])[..., None, None]
-    total, weight = (convolve_varying(torch.constant_pad_nd(v, (size // 2,) * 2), kernels) for v in (x, present))
-    return total * (present / weight.masked_fill(weight == 0, 1))

@@ -20,9 +20,9 @@ from torch import Tensor
 
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.convolution import convolve_varying
+from gabora.dsp.excerpts import excerpts
 from gabora.dsp.precision import no_autocast
 from gabora.dsp.segments import fold_back, reflect, segment
-from gabora.dsp.windows import segment_offsets
 from gabora.frames.operators import Diagonal, weakest_gain
 from gabora.frames.stft import STFT
 
@@ -34,24 +34,21 @@ def has_closed_form(stft: STFT, x: Tensor) -> bool:
     lengths = stft.lengths
     if not isinstance(stft.hop_length, int) or (lengths.rows, lengths.columns) != (1, 1):
         return False
-    known = stft.cover_tail and not lengths.learned and isinstance(stft.window.shape, str)
-    if known and 2 * stft.hop_length <= lengths.least:  # such windows leave no gap, so the device need not be asked
-        return True
-    return bool(stft.bounds(x.shape[-1]).condition * weakest_gain(x.dtype) < 1)
+    return stft.gapless or bool(stft.bounds(x.shape[-1]).condition * weakest_gain(x.dtype) < 1)
 
 
 def closed_form(x: Tensor, stft: STFT, kernel: Tensor, phase: Phase, *, endless: bool = False) -> Tensor:
     """`blur`, where `has_closed_form`. With `endless`, segments go on past the signal, so its ends are not special."""
     length, hop, margin = x.shape[-1], cast(int, stft.hop_length), stft.n_fft // 2
-    offsets = segment_offsets(stft.n_fft, torch.float64, stft.lengths.initial.device)
-    window = stft.window(offsets, stft.lengths.table(torch.float64)[0]).to(x.device, x.dtype.to_real())
+    window = stft.taper(x)
     count, reach = None if endless else stft.columns(length), kernel.shape[-1] // 2
     with no_autocast(x):
         if stft.pad_mode == "constant":
             return _filter(x, window, kernel, phase, _Grid(stft.n_fft, hop, count, reach, 0), normalise=True)
         grid = _Grid(stft.n_fft, hop, count, reach, margin)
         y = fold_back(_filter(reflect(x, margin), window, kernel, phase, grid, normalise=False), margin)
-        return y * (stft.n_fft / cast(Diagonal, stft.operator(length)).gain).to(window)
+        operator = cast(Diagonal, stft.operator(length))
+        return operator.scaled(y, stft.n_fft / operator.gain)
 
 
 @dataclass(frozen=True)
@@ -91,6 +88,8 @@ class _Grid:
         if self.count is not None:
             head = min(total, self.depth - 1 - self.lead + self.reach)
             tail = max(head, min(total, self.count - self.lead - self.reach))
+            if tail - head <= 4 * head:  # too short an interior to be worth a block of its own
+                head = tail = total
         for start, stop, interior in ((0, head, False), (head, tail, True), (tail, total, False)):
             size = block_size(max(values_each, 0 if interior else (2 * self.reach + 1) * self.depth), like)
             yield from ((range(first, min(first + size, stop)), interior) for first in range(start, stop, size))
@@ -118,18 +117,16 @@ def _filter(x: Tensor, window: Tensor, kernel: Tensor, phase: Phase, grid: _Grid
         weights = energy * waves.roll(n_fft // 2, -1) if phase == "local" else energy[None]
     weights, energy = grid.rows(weights), grid.rows(energy)
     total = -(-length // hop)
-    padded = torch.constant_pad_nd(x, (margin, margin + total * hop - length))
 
-    def block(span: range, interior: bool) -> Tensor:
+    def block(part: Tensor, span: range, interior: bool) -> Tensor:
         if interior:
             gains, coverage = weights.sum(-2, keepdim=True), energy.sum(0)
         else:
             pairs = grid.pairs(span, x.device).to(energy.dtype)
             gains, coverage = pairs.to(weights.dtype) @ weights, pairs[reach] @ energy
         if normalise:
-            gains = gains / coverage.masked_fill(coverage == 0, 1)  # no window need reach the last row's padding
+            gains = gains / torch.threshold(coverage, 0, 1)  # no window need reach the last row's padding
         start, size = span.start * hop, len(span) * hop
-        part = padded[..., start : start + size + 2 * margin]
         if phase != "local":
             times = torch.arange(start - grid.origin, start - grid.origin + size, device=x.device)
             turning = waves.index_select(-1, times % n_fft).unflatten(-1, (-1, hop))
@@ -139,8 +136,9 @@ def _filter(x: Tensor, window: Tensor, kernel: Tensor, phase: Phase, grid: _Grid
             gains = gains * turning
         return convolve_varying(part.unflatten(-1, (-1, hop)), gains.unsqueeze(-3)).flatten(-2)
 
-    spans = grid.spans(total, hop * max(2 * x.numel() // length, waves.numel() // n_fft), x)
-    return join((block(*span) for span in spans), total * hop, -1)[..., :length]
+    spans = list(grid.spans(total, hop * max(2 * x.numel() // length, waves.numel() // n_fft), x))
+    parts = excerpts(x, [(span.start * hop - margin, span.stop * hop + margin) for span, _ in spans])
+    return join((block(part, *span) for part, span in zip(parts, spans, strict=True)), total * hop, -1)[..., :length]
 
 
 def _waves(kernel: Tensor, n_fft: int, x: Tensor) -> Tensor:

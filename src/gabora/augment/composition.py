@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from gabora.augment.augmentation import Augmentation, Batch
+from gabora.augment.augmentation import Augmentation, Batch, Values
 
 
 class Compose(Augmentation):
@@ -28,7 +28,7 @@ class Compose(Augmentation):
         self.steps = nn.ModuleList(steps)
         self.axes = getattr(self.steps[0], "axes", 1) if self.steps else 1
 
-    def augment(self, batch: Batch, items: Tensor) -> None:
+    def augment(self, batch: Batch, items: Values) -> None:
         """Offer those items of `batch` to each step."""
         for step in self.steps:
             if isinstance(step, Augmentation):
@@ -64,11 +64,12 @@ class OneOf(Augmentation):
         if len(self.weights) != len(options) or min(self.weights) < 0 or not 0 < sum(self.weights) < torch.inf:
             raise ValueError(f"weights={weights} must be {len(options)} numbers, none negative and not all zero.")
 
-    def augment(self, batch: Batch, items: Tensor) -> None:
+    def augment(self, batch: Batch, items: Values) -> None:
         """Offer each of those items of `batch` to one option."""
         choices = items
         if len(items):
-            choices = torch.tensor(self.weights).multinomial(len(items), replacement=True, generator=batch.generator)
+            weights = torch.tensor(self.weights, device="cpu")
+            choices = weights.multinomial(len(items), replacement=True, generator=batch.generator).numpy()
         for number, option in enumerate(self.options):
             option.offer(batch, items[choices == number])  # type: ignore[operator]
 

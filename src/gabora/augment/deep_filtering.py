@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.convolution import convolve_varying
-from gabora.dsp.precision import working
+from gabora.dsp.precision import matched, working
 
 
 def deep_filter(c: Tensor, kernels: Tensor, *, causal: bool = False) -> Tensor:
@@ -40,4 +40,4 @@ def deep_filter(c: Tensor, kernels: Tensor, *, causal: bool = False) -> Tensor:
         )
     past = width - 1 if causal else width // 2
     padded = torch.constant_pad_nd(c, (past, width - 1 - past, height // 2, height // 2))
-    return convolve_varying(padded, kernels.to(c.dtype.to_complex() if kernels.is_complex() else c.dtype.to_real()))
+    return convolve_varying(padded, matched(kernels, c))

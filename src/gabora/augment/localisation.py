@@ -4,7 +4,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from gabora.dsp.precision import widened, working
+from gabora.dsp.precision import matched, widened, working
 from gabora.dsp.solvers import inner
 from gabora.frames.frame import Frame
 
@@ -92,4 +92,4 @@ def _masked(c: Tensor, mask: Tensor) -> Tensor:
             f"A mask of shape {tuple(mask.shape)} does not fit coefficients of shape {tuple(c.shape)}. "
             "Give (frequency, time), with a size of one along an axis that it does not depend on."
         )
-    return c * mask.to(c.device, c.dtype.to_complex() if mask.is_complex() else c.dtype.to_real())
+    return c * matched(mask, c)

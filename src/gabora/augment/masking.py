@@ -3,10 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gabora.augment.augmentation import Batch, Draws, ItemWise
+from gabora.augment.augmentation import Batch, Draws, ItemWise, Values
+from gabora.dsp.devices import send
+from gabora.dsp.precision import real_dtype
 
 
 class SpecAugment(ItemWise):
@@ -53,14 +56,14 @@ class SpecAugment(ItemWise):
         """Every item masked, and the draws: `rows` and `columns`, a start and a stop for each mask."""
         x, sizes = batch.x, batch.sizes
         height, length = x.shape[-2:]
-        rows = _runs(batch, self.frequency_masks, self.frequency_width, torch.tensor(height))
+        rows = _runs(batch, self.frequency_masks, self.frequency_width, np.array(height))
         columns = _runs(batch, self.time_masks, self.time_width, sizes[:, None])
         fill: Tensor | float | None = self.fill
         if fill is None:
-            bins = batch.per_item(sizes.clamp_min(1) * math.prod(x.shape[1:-1]))
+            bins = batch.per_item(np.maximum(sizes, 1) * math.prod(x.shape[1:-1]))
             fill = x.sum(tuple(range(1, x.ndim)), keepdim=True) / bins
         # Arithmetic with zeros and ones is exact, and on a CPU several times faster than selecting.
-        kept = torch.empty_like(x, dtype=x.dtype.to_real()).copy_(_outside(columns, length, x))
+        kept = torch.empty_like(x, dtype=real_dtype(x.dtype)).copy_(_outside(columns, length, x))
         kept *= _outside(rows, height, x).mT
         return ((1 - kept) * fill).to(x.dtype).addcmul_(x, kept), {"rows": rows, "columns": columns}
 
@@ -70,17 +73,17 @@ class SpecAugment(ItemWise):
         return {name: getattr(self, name) for name in names}
 
 
-def _runs(batch: Batch, count: int, width: float, sizes: Tensor) -> Tensor:
+def _runs(batch: Batch, count: int, width: float, sizes: Values) -> Values:
     """Draw `(item, count, 2)`: the start and stop of runs that lie within `sizes`."""
-    widest = (sizes.double() * width + 1e-9).long() if width < 1 else sizes.clamp_max(int(width))
+    widest = (sizes * width + 1e-9).astype(int) if width < 1 else np.minimum(sizes, int(width))
     widths = batch.below(widest + 1, count)
     starts = batch.below(sizes + 1 - widths, count)
-    return torch.stack([starts, starts + widths], -1)
+    return np.stack([starts, starts + widths], -1)
 
 
-def _outside(runs: Tensor, size: int, like: Tensor) -> Tensor:
+def _outside(runs: Values, size: int, like: Tensor) -> Tensor:
     """`(item, 1, ..., size)`: zero within any of an item's runs, and one elsewhere."""
-    starts, stops = runs.to(like.device, non_blocking=True).unbind(-1)
-    steps = torch.zeros(len(runs), size + 1, dtype=like.dtype.to_real(), device=like.device)
+    starts, stops = send(runs, like.device).unbind(-1)
+    steps = torch.zeros(len(runs), size + 1, dtype=real_dtype(like.dtype), device=like.device)
     steps.scatter_(1, starts, -1, reduce="add").scatter_(1, stops, 1, reduce="add")
     return steps[:, :size].cumsum(1).add_(1).clamp_min_(0).view(len(runs), *[1] * (like.ndim - 2), size)

@@ -4,11 +4,13 @@ import math
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 import torch
 from scipy.special import betaincinv
 from torch import Tensor
 
-from gabora.augment.augmentation import Augmentation, Batch, Draws
+from gabora.augment.augmentation import Augmentation, Batch, Draws, Values
+from gabora.dsp.devices import send
 
 
 class Mixing(Augmentation):
@@ -22,7 +24,7 @@ class Mixing(Augmentation):
             raise ValueError(f"n_classes={n_classes} is not a positive number.")
         self.alpha, self.n_classes = alpha, n_classes
 
-    def augment(self, batch: Batch, items: Tensor) -> None:
+    def augment(self, batch: Batch, items: Values) -> None:
         """Mix those items of `batch`. In training, class numbers become shares even if no item is mixed."""
         count = len(batch.x)
         if self.training and batch.labels is not None:
@@ -31,19 +33,19 @@ class Mixing(Augmentation):
             return
         own = batch.take(items)
         partners = (items + 1 + own.below(count - 1)) % count
-        everyone = batch.take(torch.arange(count))
-        others = everyone.x.index_select(0, partners.to(own.x.device, non_blocking=True))
-        share = torch.as_tensor(betaincinv(self.alpha, self.alpha, own.uniform().numpy()))
+        everyone = batch.take(np.arange(count))
+        others = everyone.x.index_select(0, send(partners, own.x.device))
+        share = betaincinv(self.alpha, self.alpha, own.uniform())
         values, draws = self.mix(own, others, batch.sizes[partners], share)
         batch.put(items, values)
         batch.log.append((type(self).__name__, items, {"partner": partners} | draws))
         if (labels := batch.labels) is not None:
-            at, of = (numbers.to(labels.device, non_blocking=True) for numbers in (items, partners))
-            weights = draws["share"].to(labels, non_blocking=True).view(-1, *[1] * (labels.ndim - 1))
+            at, of = (send(numbers, labels.device) for numbers in (items, partners))
+            weights = send(draws["share"], labels.device, labels.dtype).view(-1, *[1] * (labels.ndim - 1))
             batch.labels = labels.index_copy(0, at, labels[at].lerp(labels[of], weights))
 
     @abstractmethod
-    def mix(self, batch: Batch, others: Tensor, sizes: Tensor, share: Tensor) -> tuple[Tensor, Draws]:
+    def mix(self, batch: Batch, others: Tensor, sizes: Values, share: Values) -> tuple[Tensor, Draws]:
         """Mix in about `share` of `others`, whose lengths are `sizes`. The draws give the `share` that was reached."""
 
     def arguments(self) -> dict[str, Any]:
@@ -86,7 +88,7 @@ class Mixup(Mixing):
     def __init__(self, alpha: float = 0.4, *, n_classes: int | None = None, p: float = 1.0) -> None:
         super().__init__(alpha, n_classes, p)
 
-    def mix(self, batch: Batch, others: Tensor, sizes: Tensor, share: Tensor) -> tuple[Tensor, Draws]:
+    def mix(self, batch: Batch, others: Tensor, sizes: Values, share: Values) -> tuple[Tensor, Draws]:
         """The weighted sums, and the draw: `share`."""
         return others.sub(batch.x).mul_(batch.per_item(share)).add_(batch.x), {"share": share}
 
@@ -107,14 +109,14 @@ class CutMix(Mixing):
         super().__init__(alpha, n_classes, p)
         self.box, self.axes = box, 2 if box else 1
 
-    def mix(self, batch: Batch, others: Tensor, sizes: Tensor, share: Tensor) -> tuple[Tensor, Draws]:
+    def mix(self, batch: Batch, others: Tensor, sizes: Values, share: Values) -> tuple[Tensor, Draws]:
         """The patched items, and the draws: `share`, and the start and stop of `columns` and, for a box, `rows`."""
-        x, side = batch.x, share.sqrt() if self.box else share
-        columns, replaced = _cut(batch, side, torch.minimum(batch.sizes, sizes), x.shape[-1])
-        draws = {"share": columns.diff()[:, 0].double() / batch.sizes.clamp_min(1), "columns": columns}
+        x, side = batch.x, np.sqrt(share) if self.box else share
+        columns, replaced = _cut(batch, side, np.minimum(batch.sizes, sizes), x.shape[-1])
+        draws = {"share": np.ptp(columns, 1) / np.maximum(batch.sizes, 1), "columns": columns}
         if self.box:
             draws["rows"], band = _cut(batch, side, x.shape[-2], x.shape[-2])
-            draws["share"] *= draws["rows"].diff()[:, 0].double() / x.shape[-2]
+            draws["share"] *= np.ptp(draws["rows"], 1) / x.shape[-2]
             replaced = replaced & band.mT
         return torch.where(replaced, others, x), draws
 
@@ -123,9 +125,9 @@ class CutMix(Mixing):
         return super().arguments() | {"box": self.box}
 
 
-def _cut(batch: Batch, share: Tensor, within: Tensor | int, size: int) -> tuple[Tensor, Tensor]:
+def _cut(batch: Batch, share: Values, within: Values | int, size: int) -> tuple[Values, Tensor]:
     """Draw a run of `share` of the first `within` places: its start and stop, and its mask along an axis of `size`."""
-    widths = (share * within).round().long()
+    widths = (share * within).round().astype(int)
     starts = batch.below(within + 1 - widths)
     stops, places = starts + widths, torch.arange(size, device=batch.x.device)
-    return torch.stack([starts, stops], -1), (places >= batch.per_item(starts)) & (places < batch.per_item(stops))
+    return np.stack([starts, stops], -1), (places >= batch.per_item(starts)) & (places < batch.per_item(stops))

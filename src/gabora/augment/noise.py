@@ -9,7 +9,10 @@ from torch import Tensor
 from gabora.augment.augmentation import Batch, Draws, ItemWise, Range, span
 from gabora.augment.level import gain_to
 from gabora.augment.sounds import Recordings, Sounds
+from gabora.dsp.devices import send
+from gabora.dsp.memory import empty, room
 
+_FEW_SAMPLES = 2**12
 _HALF_STEP = torch.tensor(2**-16, dtype=torch.float32, device="cpu")
 
 
@@ -39,7 +42,7 @@ class Noise(ItemWise):
         noise, draws = (_white(x, batch.generator), {}) if self.sounds is None else _stretches(batch, self.sounds)
         noise = batch.trim(noise)
         gain = gain_to(noise, x) * batch.per_item(10 ** (snr / -20))
-        return x.addcmul(noise, gain), {"snr": snr} | draws
+        return torch.addcmul(x, noise, gain, out=room(x, noise, gain)), {"snr": snr} | draws
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -48,22 +51,26 @@ class Noise(ItemWise):
 
 def _white(like: Tensor, generator: torch.Generator | None) -> Tensor:
     """Gaussian noise of no particular level."""
-    seed = int(torch.randint(2**62, (), generator=generator))
-    if not like.is_cpu or like.is_complex():
-        seeded = torch.Generator(like.device).manual_seed(seed)
-        return torch.randn(like.shape, dtype=like.dtype, device=like.device, generator=seeded)
+    count = like.numel()
+    if like.is_cpu and (count <= _FEW_SAMPLES or like.is_complex()):
+        return like.new_empty(like.shape).normal_(generator=generator)
+    seed = int(torch.randint(2**62, (), generator=generator, device="cpu").numpy())
+    if not like.is_cpu:
+        seeded = None if like.is_meta else torch.Generator(like.device).manual_seed(seed)
+        return like.new_empty(like.shape).normal_(generator=seeded)
     # torch's CPU generator would take most of the time. This one gives the bits for four samples in one quick step:
     # 65,536 quantiles of the Gaussian, which reach 4.3 standard deviations.
-    bits = np.random.SFC64(seed).random_raw(-(-like.numel() // 4)).view(np.int16)[: like.numel()]
-    uniform = torch.add(_HALF_STEP, torch.from_numpy(bits), alpha=2**-15)  # strictly between -1 and 1
+    bits = torch.from_numpy(np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.int16)[:count])
+    steps = empty(_HALF_STEP, (count,)).copy_(bits)
+    uniform = torch.add(_HALF_STEP, steps, alpha=2**-15, out=steps)  # strictly between -1 and 1
     return uniform.erfinv_().view(like.shape).to(like.dtype)
 
 
 def _stretches(batch: Batch, sounds: Sounds) -> tuple[Tensor, Draws]:
-    x, length = batch.x, batch.x.shape[-1]
-    numbers = batch.below(len(sounds))
-    sizes, needed = sounds.sizes[numbers], batch.sizes.clamp_min(1)
-    starts = batch.below(torch.where(sizes >= needed, sizes - needed + 1, sizes))
-    starts = sounds.audible(numbers, starts, needed)
-    noise = sounds.stretches(numbers, starts, length).to(x.device, x.dtype).view(len(x), *[1] * (x.ndim - 2), length)
-    return noise.expand_as(x), {"recording": numbers, "start": starts}
+    x, numbers = batch.x, batch.below(len(sounds))
+    sizes, needed = sounds.sizes[numbers], np.maximum(batch.sizes, 1)
+    starts = sounds.audible(numbers, batch.below(np.where(sizes >= needed, sizes - needed + 1, sizes)), needed)
+    noise = send(sounds.stretches(numbers, starts, x.shape[-1]), x.device, x.dtype)
+    if x.ndim > 2:
+        noise = noise.view(len(x), *[1] * (x.ndim - 2), -1).expand_as(x)
+    return noise, {"recording": numbers, "start": starts}

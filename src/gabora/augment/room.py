@@ -1,16 +1,16 @@
 """Reverberation from recorded impulse responses."""
 
-from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from gabora.augment.augmentation import Batch, Draws, ItemWise
-from gabora.augment.level import gain_to
+from gabora.augment.augmentation import Batch, Draws, ItemWise, Values
+from gabora.augment.level import at_level_of
 from gabora.augment.sounds import Recordings, Sounds
 from gabora.dsp.convolution import Convolution
+from gabora.dsp.devices import send
 
 _KEPT_VALUES = 2**22
 
@@ -33,7 +33,7 @@ class Room(ItemWise):
     def __init__(self, responses: Recordings, *, align: bool = True, keep_level: bool = True, p: float = 1.0) -> None:
         super().__init__(p=p)
         self.sounds, self.align, self.keep_level = Sounds("responses", responses), align, keep_level
-        self._delays = [int(sound.abs().argmax()) if align else 0 for sound in self.sounds.tolist()]
+        self._delays = np.array([int(sound.abs().argmax()) if align else 0 for sound in self.sounds.tolist()])
         self._last: tuple[object, Convolution] | None = None
 
     def change(self, batch: Batch) -> tuple[Tensor, Draws]:
@@ -41,25 +41,26 @@ class Room(ItemWise):
         x, length = batch.x, batch.x.shape[-1]
         numbers = batch.below(len(self.sounds))
         if len(self.sounds) <= len(x) and len(self.sounds) * length <= _KEPT_VALUES:  # a batch draws most of them
-            key, which = (x.ndim, length, x.dtype, x.device), numbers
+            key = x.ndim, length, x.dtype, x.device
             if self._last is None or self._last[0] != key:
                 with torch.inference_mode(False):  # or they could not serve a later backward pass
-                    self._last = key, self._convolution(range(len(self.sounds)), x)
-            convolution = self._last[1]
+                    self._last = key, self._convolution(np.arange(len(self.sounds)), x)
+            y = self._last[1](x, send(numbers, x.device))
         else:
-            used, which = numbers.unique(return_inverse=True)
-            convolution = self._convolution(used.tolist(), x)
-        y = batch.trim(convolution(x, which.to(x.device, non_blocking=True)))
-        return y * gain_to(y, x) if self.keep_level else y, {"response": numbers}
+            y = self._convolution(numbers, x)(x)
+        y = batch.trim(y)
+        return at_level_of(y, x) if self.keep_level else y, {"response": numbers}
 
-    def _convolution(self, numbers: Iterable[int], x: Tensor) -> Convolution:
-        rooms, length = [(self.sounds[number], self._delays[number]) for number in numbers], x.shape[-1]
+    def _convolution(self, numbers: Values, x: Tensor) -> Convolution:
+        delays, length = self._delays[numbers], x.shape[-1]
+        tails = self.sounds.sizes[numbers] - delays
         # Taps further from the peak than the signal is long cannot reach any sample that is kept.
-        before = min(length - 1, max(delay for _, delay in rooms))
-        after = min(length, max(len(sound) - delay for sound, delay in rooms))
-        taps = torch.stack([pad(sound, (before - delay, after + delay - len(sound))) for sound, delay in rooms])
-        taps = taps.to(x.device, x.dtype).view(len(rooms), *[1] * (x.ndim - 2), -1)
-        return Convolution(taps, length, delay=before)
+        before, after = min(length - 1, int(delays.max())), min(length, int(tails.max()))
+        taps = send(self.sounds.stretches(numbers, delays - before, before + after), x.device, x.dtype)
+        if len(numbers) > 1:  # some have been looped to the length of others
+            lags = torch.arange(-before, after, device=x.device)
+            taps = taps * ((lags >= send(-delays[:, None], x.device)) & (lags < send(tails[:, None], x.device)))
+        return Convolution(taps.view(len(numbers), *[1] * (x.ndim - 2), -1), length, delay=before)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""

@@ -3,15 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from gabora.augment.augmentation import Values
+from gabora.dsp.devices import send
 from gabora.dsp.precision import working
 
 Recordings = Tensor | Iterable[Tensor | ArrayLike]
 """One sound `(time,)`, or several: the rows of a tensor, or a list. Each channel counts as a sound."""
+
+_PIECE = 1024  # samples that are copied at a time. Each sound is stored with as many more, looped from its start.
 
 
 class Sounds(nn.Module):
@@ -30,39 +35,40 @@ class Sounds(nn.Module):
         for number, sound in enumerate(sounds):
             if sound.ndim != 1 or sound.is_complex() or not sound.isfinite().all() or not sound.any():
                 raise ValueError(f"Sound {number} of {name} must be real samples (time,), finite and not all zero.")
-        self.sizes = torch.tensor([len(sound) for sound in sounds])
-        self._starts = self.sizes.cumsum(0) - self.sizes
-        self.register_buffer("samples", torch.cat(sounds), persistent=False)
-        self._onsets = torch.tensor([int((sound != 0).byte().argmax()) for sound in sounds])
+        self.sizes = np.array([len(sound) for sound in sounds])
+        looped = [torch.cat([sound, sound[torch.arange(_PIECE) % len(sound)]]) for sound in sounds]
+        self._starts = self.sizes.cumsum() - self.sizes + _PIECE * np.arange(len(sounds))
+        self.register_buffer("samples", torch.cat(looped), persistent=False)
+        self._onsets = np.array([int((sound != 0).byte().argmax()) for sound in sounds])
         # Where each run of zeros starts and stops. An empty one comes first, so that every sample has one before it.
         edges = pad(self.samples.cpu() == 0, (1, 1)).diff().nonzero().view(-1, 2)
-        self._gaps = pad(edges, (0, 0, 1, 0)).T.contiguous()
+        self._gaps = pad(edges, (0, 0, 1, 0)).T.contiguous().numpy()
+        self._longest_gap = int(np.ptp(self._gaps, 0).max())
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, number: int) -> Tensor:
-        return self.samples.narrow(0, int(self._starts[number]), int(self.sizes[number]))
-
-    def audible(self, numbers: Tensor, starts: Tensor, lengths: Tensor) -> Tensor:
+    def audible(self, numbers: Values, starts: Values, lengths: Values) -> Values:
         """`starts`, with that of any stretch that holds only zeros moved on to where its sound resumes."""
+        if self._longest_gap < min(lengths.tolist()):
+            return starts
         offsets = self._starts[numbers]
-        resumes = self._gaps[1, torch.searchsorted(self._gaps[0], offsets + starts, right=True) - 1] - offsets
-        moved = torch.where(resumes < self.sizes[numbers], resumes, self._onsets[numbers])
-        return torch.where(starts + lengths <= resumes, moved, starts)
+        resumes = self._gaps[1, np.searchsorted(self._gaps[0], offsets + starts, "right") - 1] - offsets
+        moved = np.where(resumes < self.sizes[numbers], resumes, self._onsets[numbers])
+        return np.where(starts + lengths <= resumes, moved, starts)
 
-    def stretches(self, numbers: Tensor, starts: Tensor, length: int) -> Tensor:
-        """`(item, length)`: each of those sounds from its start, looped if it ends too soon."""
-        if (starts + length <= self.sizes[numbers]).all():
-            first = (self._starts[numbers] + starts).to(self.samples.device, non_blocking=True)
-            return self.samples.unfold(0, length, 1).index_select(0, first)
-        pieces = []
-        for sound, start in zip(map(self.__getitem__, numbers.tolist()), starts.tolist(), strict=True):
-            pieces.append(sound[start : start + length])
-            loops, rest = divmod(length - len(pieces[-1]), len(sound))
-            pieces += [sound.repeat(loops), sound[:rest]]
-        return torch.cat(pieces).view(-1, length)
+    def stretches(self, numbers: Values, starts: Values, length: int) -> Tensor:
+        """`(item, length)`: each of those sounds from its start, looped if it ends too soon. It may be a view."""
+        samples, sizes, origins = self.samples, self.sizes[numbers], self._starts[numbers]
+        if min(starts.tolist()) >= 0 and min((sizes - starts).tolist()) >= length:
+            firsts = origins + starts
+            if len(firsts) == 1:
+                return samples[None, firsts[0] : firsts[0] + length]
+            return samples.unfold(0, length, 1).index_select(0, send(firsts, samples.device))
+        firsts = (starts[:, None] + np.arange(0, length, _PIECE)) % sizes[:, None] + origins[:, None]
+        pieces = samples.unfold(0, _PIECE, 1).index_select(0, send(firsts.ravel(), samples.device))
+        return pieces.view(len(numbers), -1)[:, :length]
 
     def tolist(self) -> list[Tensor]:
         """Every sound."""
-        return list(self.samples.split(self.sizes.tolist()))
+        return [looped[:-_PIECE] for looped in self.samples.split((self.sizes + _PIECE).tolist())]

@@ -5,12 +5,10 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from gabora.dsp.memory import empty
+
 CPU_VALUES = 2**20
 _GPU_VALUES = 2**27
-
-# glibc returns freed memory to the system, to be faulted in again page by page, until it has seen a block of that size
-# freed. Freeing one just under its 32 MiB cap, never touched, lets every later temporary reuse warm pages.
-torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
 
 
 def block_size(values_each: int, like: Tensor) -> int:
@@ -29,7 +27,7 @@ def join(blocks: Iterable[Tensor], size: int, dim: int) -> Tensor:
         return torch.cat([first, *blocks], dim)
     shape = list(first.shape)
     shape[dim] = size
-    whole = first.new_empty(shape)
+    whole = empty(first, shape)
     whole.narrow(dim, 0, done).copy_(first)
     for block in blocks:
         whole.narrow(dim, done, block.shape[dim]).copy_(block)

@@ -3,11 +3,25 @@
 import math
 from collections.abc import Collection
 
+from torch import Tensor
+
 
 def check_sample_rate(sample_rate: float | None) -> None:
     """Refuse a rate that is given but is not positive and finite."""
     if sample_rate is not None and not 0 < sample_rate < math.inf:
         raise ValueError(f"sample_rate={sample_rate} is not a positive number of hertz.")
+
+
+def check_length(length: int) -> None:
+    """Refuse a signal without samples."""
+    if length < 1:
+        raise ValueError("The signal has no samples. Time is its last axis.")
+
+
+def check_real(x: Tensor) -> None:
+    """Refuse what is not a real signal."""
+    if x.is_complex() or not x.ndim:
+        raise ValueError("This transform takes real signals of shape (..., time). For complex ones, use STFT.")
 
 
 def learned_names(learn: Collection[str], learnable: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Convolution: by FFT for long filters, and tap by tap for short ones that change from place to place."""
+"""Convolution: by FFT for long filters, by matrices for short ones, and tap by tap for those that vary."""
 
 from itertools import product
 from typing import Any
@@ -9,9 +9,12 @@ from torch import Tensor
 
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.fourier import dft
-from gabora.dsp.segments import segment
+from gabora.dsp.precision import no_autocast
+from gabora.dsp.segments import segment, segment_blocks
 
 _SHORTEST_FFT = 2**15
+_FEW_PRODUCTS = 2**16  # these take less time than a call for each tap would
+_TILE = 32
 
 
 class Convolution:
@@ -39,19 +42,38 @@ class Convolution:
         if self._at_once:
             return inverse(self._spectrum(x) * response, size)[..., delay : delay + length]
         step, first = size - count + 1, delay - count + 1
-        segments = segment(x, size, range(first, first + length, step))
-        parts = segments.split(block_size(x.numel() // length * size, x), -2)
+        parts = segment_blocks(x, size, range(first, first + length, step), block_size(x.numel() // length * size, x))
         blocks = (inverse(dft(part) * response[..., None, :], size)[..., count - 1 :] for part in parts)
-        return join(blocks, segments.shape[-2], -2).flatten(-2)[..., :length]
+        return join(blocks, -(-length // step), -2).flatten(-2)[..., :length]
 
     def _spectrum(self, x: Tensor) -> Tensor:
         return dft(torch.constant_pad_nd(x, (0, self._size - x.shape[-1])))
 
 
+def smooth(x: Tensor, taps: Tensor, dim: int) -> Tensor:
+    """Convolve along `dim`, -1 or -2, with short, centred, symmetric `taps` `(..., tap)`, taking zeros beyond the ends.
+
+    It is a product with a banded matrix, a tile at a time. The leading axes of `taps` are those of the matrices in `x`.
+    """
+    length, count, side = x.shape[dim], taps.shape[-1], taps.shape[-1] // 2
+    whole = length <= 2 * (_TILE + count)
+    tile = length if whole else _TILE
+    matrix = torch.constant_pad_nd(taps, (tile - 1, tile - 1)).unfold(-1, tile + count - 1, 1).flip(-2)
+    with no_autocast(x):
+        if whole:
+            matrix = matrix[..., side : side + length]
+            return x @ matrix.mT if dim == -1 else matrix @ x
+        step, size = 1 if dim == -1 else x.shape[-1], tile + count - 1
+        tiles = segment(x.flatten(dim), size * step, range(-side * step, (length - side) * step, tile * step))
+        if dim == -1:
+            return (tiles.flatten(-3, -2) @ matrix.mT).view(*x.shape[:-1], -1)[..., :length]
+        return (matrix[..., None, :, :] @ tiles.unflatten(-1, (size, step))).flatten(-3, -2)[..., :length, :]
+
+
 def convolve_varying(table: Tensor, kernels: Tensor) -> Tensor:
     """Convolve a table with a kernel for each position, where the kernels fit wholly inside it.
 
-    Neither this nor its backward pass holds a copy of the table for each tap.
+    Unless the table is small, neither this nor its backward pass holds a copy of it for each tap.
 
     Args:
         table: `(..., rows + Q - 1, columns + P - 1)`.
@@ -60,8 +82,17 @@ def convolve_varying(table: Tensor, kernels: Tensor) -> Tensor:
     Returns:
         `(..., rows, columns)`, with `out[r, c] = Σ kernels[q, p, r, c] table[r + Q - 1 - q, c + P - 1 - p]`.
     """
+    height, width = kernels.shape[-4:-2]
+    if max(table.numel() * height * width, kernels.numel()) <= _FEW_PRODUCTS:
+        return (_shifted(table, kernels) * kernels.flip(-4, -3)).sum((-4, -3))
     tracked = table.requires_grad or kernels.requires_grad
     return _Varying.apply(table, kernels) if tracked else _Varying.forward(table, kernels)
+
+
+def _shifted(table: Tensor, kernels: Tensor) -> Tensor:
+    """A view of the table under each tap, in reverse order: `(..., Q, P, rows, columns)`."""
+    rows, columns = table.shape[-2] - kernels.shape[-4] + 1, table.shape[-1] - kernels.shape[-3] + 1
+    return table.unfold(-2, rows, 1).unfold(-2, columns, 1)
 
 
 def _by_tap(values: Tensor) -> list[Tensor]:
@@ -75,8 +106,7 @@ class _Varying(torch.autograd.Function):
 
     @staticmethod
     def forward(table: Tensor, kernels: Tensor) -> Tensor:
-        rows, columns = table.shape[-2] - kernels.shape[-4] + 1, table.shape[-1] - kernels.shape[-3] + 1
-        shifted, taps = _by_tap(table.unfold(-2, rows, 1).unfold(-2, columns, 1)), _by_tap(kernels)
+        shifted, taps = _by_tap(_shifted(table, kernels)), _by_tap(kernels)
         total = taps[0] * shifted.pop()
         for tap, part in zip(taps[1:], reversed(shifted), strict=True):
             total.addcmul_(tap, part)

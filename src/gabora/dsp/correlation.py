@@ -29,18 +29,16 @@ def correlate(x: Tensor, filters: Tensor, stride: int = 1, dilation: int = 1) ->
         return real + 1j * imag
     if filters.is_complex():
         return torch.complex(*correlate(x, real_rows(filters), stride, dilation).chunk(2, -2))
-    if torch.is_autocast_enabled(x.device.type):
-        with no_autocast(x):
-            return correlate(x, filters, stride, dilation)
     *batch, length = x.shape
     span = (filters.shape[1] - 1) * dilation + 1
     columns = (length - span) // stride + 1
-    if size := _fft_size(math.prod(batch), columns, filters, stride, dilation):
-        c = _overlap_save(x.reshape(-1, length), dilate(filters, dilation), stride, columns, size)
-    elif _convolution_rounds(x):
-        c = filters @ x.reshape(-1, length).unfold(-1, span, stride)[..., ::dilation].mT
-    else:
-        c = conv1d(x.reshape(-1, 1, length), filters.unsqueeze(1), None, stride, 0, dilation)
+    with no_autocast(x):
+        if size := _fft_size(math.prod(batch), columns, filters, stride, dilation):
+            c = _overlap_save(x.reshape(-1, length), dilate(filters, dilation), stride, columns, size)
+        elif _convolution_rounds(x):
+            c = filters @ x.reshape(-1, length).unfold(-1, span, stride)[..., ::dilation].mT
+        else:
+            c = conv1d(x.reshape(-1, 1, length), filters.unsqueeze(1), None, stride, 0, dilation)
     return c if len(batch) == 1 else c.reshape(*batch, *c.shape[1:])
 
 

@@ -16,7 +16,7 @@ class CosineTransform:
         self.size = size
         angle = torch.arange(size // 2 + 1, dtype=like.dtype, device=like.device) * (-math.pi / (2 * size))
         self._twiddle = torch.complex(angle.cos(), angle.sin()) * math.sqrt(2 / size)
-        self._twiddle[0] = math.sqrt(1 / size)
+        self._twiddle[0].fill_(math.sqrt(1 / size))
 
     def __call__(self, x: Tensor, margins: tuple[int, int] = (0, 0)) -> Tensor:
         """Transform `(item, time)`, padded with zeros to `size`. The result lies between `margins` of zeros."""

@@ -1,9 +1,11 @@
-"""The DFT of real or complex segments, its adjoint, and the modulus of the result."""
+"""The DFT of real or complex segments, its adjoint, and powers of the result's modulus."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from gabora.dsp.precision import real_dtype
 
 
 def dft(x: Tensor) -> Tensor:
@@ -22,8 +24,8 @@ def dft_adjoint(c: Tensor, n_fft: int) -> Tensor:
 
 def multiplicity(n_fft: int, like: Tensor) -> Tensor:
     """How many bins of the full spectrum each one-sided bin stands for: 1 at DC and Nyquist, 2 between."""
-    counts = torch.ones(n_fft // 2 + 1, dtype=like.dtype.to_real(), device=like.device)
-    counts[1 : (n_fft + 1) // 2] = 2
+    counts = torch.ones(n_fft // 2 + 1, dtype=real_dtype(like.dtype), device=like.device)
+    counts[1 : (n_fft + 1) // 2].fill_(2)
     return counts
 
 
@@ -45,6 +47,19 @@ def modulus(c: Tensor) -> Tensor:
     if not c.is_complex():
         return c.abs()
     return _Modulus.apply(c) if c.requires_grad else _Modulus.forward(c)
+
+
+def raised(c: Tensor, exponent: float) -> Tensor:
+    """`|c| ** exponent`, with a finite gradient where `c` is zero."""
+    if exponent == 2:
+        return power(c)
+    size = modulus(c)
+    if exponent == 1:
+        return size
+    if exponent > 1 or not size.requires_grad:
+        return size**exponent
+    present = size.detach().sign()
+    return (size + (1 - present)) ** exponent * present
 
 
 class _RealDFT(torch.autograd.Function):

@@ -1,6 +1,7 @@
 """The precision that arithmetic runs in: float64 stays float64, and everything else becomes float32."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from gabora.dsp.devices import send
+
 _WORKING = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+_REAL = {torch.complex64: torch.float32, torch.complex128: torch.float64}
 
 
 def working(x: Tensor | ArrayLike) -> Tensor:
@@ -21,14 +25,31 @@ def working(x: Tensor | ArrayLike) -> Tensor:
     return x if x.dtype in _WORKING else x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def real_dtype(dtype: torch.dtype) -> torch.dtype:
+    """`dtype.to_real()`, which `torch.compile` cannot trace."""
+    return _REAL.get(dtype, dtype)
+
+
+def complex_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The complex dtype of the same working precision."""
+    return torch.promote_types(dtype, torch.complex64)
+
+
 def widened(x: Tensor) -> Tensor:
     """Return `x` in double precision, real or complex as it was."""
     return x.to(torch.promote_types(x.dtype, torch.float64))
 
 
-def no_autocast(x: Tensor) -> torch.autocast:
+def matched(values: Tensor, x: Tensor) -> Tensor:
+    """Return `values` in the precision and on the device of `x`, real or complex as they were."""
+    return send(values, x.device, complex_dtype(x.dtype) if values.is_complex() else real_dtype(x.dtype))
+
+
+def no_autocast(x: Tensor) -> AbstractContextManager[object]:
     """A context in which matrix products and convolutions on the device of `x` keep their precision."""
-    return torch.autocast(x.device.type, enabled=False)
+    kind = "cpu" if x.is_cpu else x.device.type
+    enabled = kind != "meta" and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if enabled else nullcontext()
 
 
 class ExactBuffers(nn.Module):

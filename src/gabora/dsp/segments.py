@@ -1,10 +1,14 @@
 """Cutting a signal into segments, and the adjoint: adding segments back where they came from."""
 
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+
+from gabora.dsp.excerpts import excerpt, excerpts
+from gabora.dsp.memory import empty, room
 
 
 def segment(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
@@ -15,30 +19,39 @@ def segment(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
     return _Segment.apply(x, size, starts) if x.requires_grad else _Segment.forward(x, size, starts)
 
 
+def segment_blocks(x: Tensor, size: int, starts: range | Tensor, most: int) -> Iterable[Tensor]:
+    """`segment`, at `most` so many segments at a time, so that no copy outgrows the cache."""
+    if most >= _count(starts):
+        return (segment(x, size, starts),)
+    if isinstance(starts, Tensor):
+        return segment(x, size, starts).split(most, -2) if x.requires_grad else _gathered(x, size, starts.split(most))
+    hop, end = starts.step, starts.start + (_count(starts) - 1) * starts.step
+    spans = [(first, min(first + (most - 1) * hop, end) + size) for first in range(starts.start, end + 1, most * hop)]
+    return (segment(part, size, range(0, part.shape[-1] - size + 1, hop)) for part in excerpts(x, spans))
+
+
 def overlap_add(segments: Tensor, starts: range | Tensor, length: int) -> Tensor:
     """The adjoint of `segment`: sum `(..., segment, size)` into `(..., length)`."""
-    *batch, count, size = segments.shape
-    if isinstance(starts, range) and size <= starts.step * count:
-        hop = starts.step
-        slices = segments.split(hop, -1)
-        total = segments.new_zeros(*batch, count + len(slices) - 1, hop)
-        for delay, part in enumerate(slices):
-            total[..., delay : delay + count, : part.shape[-1]] += part
-        total = total.flatten(-2)
-        return pad(total, (starts.start, length - starts.start - total.shape[-1]))
-    if isinstance(starts, range):
-        starts = torch.arange(starts.start, starts.stop, starts.step, device=segments.device)
-    index = _padded_starts(starts, size, length)[:, None] + torch.arange(size, device=segments.device)
-    total = segments.new_zeros(*batch, length + 2 * size)
-    return total.scatter_add(-1, index.flatten().expand(*batch, -1), segments.flatten(-2))[..., size:-size]
+    return overlap_add_blocks((segments,), starts, length)
+
+
+def overlap_add_blocks(blocks: Iterable[Tensor], starts: range | Tensor, length: int) -> Tensor:
+    """The adjoint of `segment_blocks`. It holds one block at a time, unless autograd needs them all."""
+    blocks = iter(blocks)
+    first = next(blocks)
+    if first.requires_grad:
+        return _OverlapAdd.apply(starts, length, first, *blocks)
+    return _summed(first, blocks, starts, length)
 
 
 def reflect(x: Tensor, margin: int) -> Tensor:
     """Extend `x` by its mirror image, `margin` samples at each end. The signal may be shorter than the margin."""
-    if margin < x.shape[-1]:  # several times faster than torch's own padding
-        return torch.cat([x.narrow(-1, 1, margin).flip(-1), x, x.narrow(-1, -margin - 1, margin).flip(-1)], -1)
-    before, after = mirror_images(x.shape[-1], margin, x.device)
-    return torch.cat([x[..., before], x, x[..., after]], -1)
+    length = x.shape[-1]
+    if margin < length:  # several times faster than torch's own padding
+        head, tail = x.narrow(-1, 1, margin).flip(-1), x.narrow(-1, -margin - 1, margin).flip(-1)
+    else:
+        head, tail = (x[..., images] for images in mirror_images(length, margin, x.device))
+    return torch.cat([head, x, tail], -1, out=room(x, shape=(*x.shape[:-1], length + 2 * margin)))
 
 
 def fold_back(x: Tensor, margin: int) -> Tensor:
@@ -57,9 +70,49 @@ def mirror_images(length: int, margin: int, device: torch.device) -> tuple[Tenso
     return before, after
 
 
+def _count(starts: range | Tensor) -> int:
+    """`len`, which does not compile for a range."""
+    return len(starts) if isinstance(starts, Tensor) else (starts.stop - 1 - starts.start) // starts.step + 1
+
+
 def _padded_starts(starts: Tensor, size: int, length: int) -> Tensor:
     """Starts within a signal padded by `size` at each end. Segments further out land wholly on the padding."""
     return starts.clamp(-size, length) + size
+
+
+def _gathered(x: Tensor, size: int, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
+    """The segments at each block of starts. With the items end to end, torch copies a whole segment at a time."""
+    *batch, length = x.shape
+    margin, width = x.new_zeros(*batch, size), length + 2 * size
+    padded = torch.cat([margin, x, margin], -1, out=room(x, shape=(*batch, width))).flatten()
+    origins = torch.arange(0, len(padded), width, device=x.device)[:, None]
+    for starts in blocks:
+        firsts = origins + _padded_starts(starts, size, length)
+        yield padded.unfold(0, size, 1).index_select(0, firsts.flatten()).view(*batch, len(starts), size)
+
+
+def _summed(first: Tensor, others: Iterable[Tensor], starts: range | Tensor, length: int) -> Tensor:
+    """Add blocks of segments, in place, to a signal with margins that hold them all."""
+    *batch, _, size = first.shape
+    if isinstance(starts, range) and size > starts.step * _count(starts):  # too many hops for a pass each
+        starts = torch.arange(starts.start, starts.stop, starts.step, device=first.device)
+    if isinstance(starts, range):
+        lead, hop = max(0, -starts.start), starts.step
+        width = lead + max(length, starts.stop + size + hop)
+    else:
+        lead, width, starts = size, length + 2 * size, _padded_starts(starts, size, length)
+    total, done = empty(first, (*batch, width)).zero_(), 0
+    for block in chain([first], others):
+        count = block.shape[-2]
+        if isinstance(starts, range):
+            for delay, part in enumerate(block.split(hop, -1), done):
+                rows = total.narrow(-1, lead + starts.start + delay * hop, count * hop)
+                rows.unfold(-1, part.shape[-1], hop).add_(part)
+        else:
+            index = starts[done : done + count, None] + torch.arange(size, device=block.device)
+            total.scatter_add_(-1, index.flatten().expand(*batch, -1), block.flatten(-2))
+        done += count
+    return total.narrow(-1, lead, length)
 
 
 class _Segment(torch.autograd.Function):
@@ -67,13 +120,10 @@ class _Segment(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
-        length = x.shape[-1]
-        if isinstance(starts, range):
-            last = starts.stop - 1 - (starts.stop - 1 - starts.start) % starts.step  # starts[-1] does not compile
-            margins = -starts.start, last + size - length
-            padded = torch.constant_pad_nd(x, margins) if max(margins) > 0 else x[..., starts.start : last + size]
-            return padded.unfold(-1, size, starts.step)
-        return pad(x, (size, size)).unfold(-1, size, 1)[..., _padded_starts(starts, size, length), :]
+        if not isinstance(starts, range):
+            return next(_gathered(x, size, [starts]))
+        last = starts.start + (_count(starts) - 1) * starts.step
+        return excerpt(x, starts.start, last + size).unfold(-1, size, starts.step)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, int, range | Tensor], output: Tensor) -> None:
@@ -82,3 +132,19 @@ class _Segment(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         return overlap_add(grad, ctx.starts, ctx.length), None, None
+
+
+class _OverlapAdd(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(starts: range | Tensor, length: int, *blocks: Tensor) -> Tensor:
+        return _summed(blocks[0], blocks[1:], starts, length).detach()  # a view could not be changed in place
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.starts, (ctx.most, ctx.size) = inputs[0], inputs[2].shape[-2:]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *segment_blocks(grad, ctx.size, ctx.starts, ctx.most)

@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
+from gabora.dsp.devices import send
+from gabora.dsp.memory import room
 from gabora.dsp.precision import no_autocast, working
+from gabora.dsp.recurrence import decaying_sum
 from gabora.frames.settings import Positive
 
-_CHUNK = 32
 _PCEN_RANGES = {"smoothing": (1e-5, 1.0), "gain": (0.01, 1.0), "bias": (1e-4, 1e4), "exponent": (0.01, 1.0)}
 
 
@@ -38,7 +39,8 @@ class Log(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compress `(..., frequency, time)`."""
         features = _checked(features)
-        return (features + self.floor * (self.reference or item_peak(features, lengths, self.floor))).log_()
+        floor = self.floor * (self.reference or item_peak(features, lengths, self.floor))
+        return torch.add(features, floor, out=room(features)).log_()
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -67,7 +69,8 @@ class Decibels(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compress `(..., frequency, time)`."""
         features, floor = _checked(features), 10 ** (-self.range_db * self.power / 20)
-        return features.clamp_min(floor * item_peak(features, lengths, floor)).log10_() * (20 / self.power)
+        held = torch.clamp_min(features, floor * item_peak(features, lengths, floor), out=room(features))
+        return held.log_().mul_(20 / self.power / math.log(10))
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -127,7 +130,7 @@ class PCEN(nn.Module):
         energy = features / (self.reference or item_peak(features, lengths, self.floor))
         steps = torch.cat([energy[..., :1], smoothing * energy[..., 1:]], -1)
         with no_autocast(steps):
-            smooth = _decaying_sum(steps, (1 - smoothing).clamp_min(torch.finfo(steps.dtype).tiny).log())
+            smooth = decaying_sum(steps, (1 - smoothing).clamp_min(torch.finfo(steps.dtype).tiny).log())
         return normalised(energy, smooth + self.floor, gain, bias, exponent)
 
     def arguments(self) -> dict[str, Any]:
@@ -149,34 +152,16 @@ def normalised(energy: Tensor, level: Tensor, gain: Tensor, bias: Tensor, expone
     return (exponent * (levelled / bias).log1p()).expm1() * bias**exponent
 
 
-def _decaying_sum(x: Tensor, rate: Tensor) -> Tensor:
-    """y[t] = x[t] + exp(rate) y[t - 1] along `(..., row, time)`, for a negative `rate` of shape `(1 or row, 1)`.
-
-    A matrix product sums within chunks. What each chunk passes to the next obeys the same recurrence, on fewer terms.
-    """
-    length = x.shape[-1]
-    size = min(length, _CHUNK)
-    steps = torch.arange(size, device=x.device)
-    least = math.log(torch.finfo(x.dtype).tiny) / 2  # keeps products clear of subnormal numbers, which are very slow
-    decay = (rate * torch.arange(size + 1, device=x.device)).clamp_min(least).exp()
-    kernel = decay[:, (steps - steps[:, None]).abs()].triu()
-    y = torch.einsum("...rcs,rst->...rct", pad(x, (0, -length % size)).unflatten(-1, (-1, size)), kernel)
-    if length > size:
-        carried = pad(_decaying_sum(y[..., :-1, -1], rate * size), (1, 0))
-        y = torch.addcmul(y, carried[..., None], decay[:, None, 1:])
-    return y.flatten(-2)[..., :length]
-
-
 def item_peak(features: Tensor, lengths: Tensor | None, floor: float) -> Tensor:
     """Each item's largest value, `(..., 1, 1)`: 1 if it is silent, and never so small that `floor` times it is zero."""
     if lengths is None:
         peak = features.amax((-2, -1), keepdim=True)
     else:
-        lengths = torch.as_tensor(lengths, device=features.device)
+        lengths = send(lengths, features.device)
         lengths = lengths.reshape(*lengths.shape, *[1] * (features.ndim - lengths.ndim))
         padding = torch.arange(features.shape[-1], device=features.device) >= lengths
         peak = features.amax(-2, keepdim=True).masked_fill(padding, 0).amax(-1, keepdim=True)
-    return (peak + (peak == 0)).clamp_min(torch.finfo(peak.dtype).tiny / floor)
+    return torch.threshold(peak, 0, 1).clamp_min(torch.finfo(peak.dtype).tiny / floor)
 
 
 def _checked(features: Tensor) -> Tensor:

@@ -9,9 +9,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gabora.dsp.devices import send
+from gabora.dsp.empty import empty_result, is_empty
 from gabora.dsp.fourier import multiplicity
 from gabora.dsp.interpolation import interpolate
-from gabora.dsp.precision import working
+from gabora.dsp.precision import complex_dtype, working
 from gabora.frames.stft import STFT
 
 __all__ = ["envelope_warp", "frequency_modulation", "phase", "shift"]
@@ -23,7 +25,8 @@ def shift(samples: float) -> Deformation:
     """Delay by any real number of samples. What leaves one end comes back at the other."""
 
     def deform(x: Tensor) -> Tensor:
-        x = working(x)
+        if is_empty(x := working(x)):
+            return empty_result(deform, x)
         frequencies = torch.fft.fftfreq(x.shape[-1], dtype=torch.float64, device=x.device)
         y = torch.fft.ifft(torch.fft.fft(x) * _turned(-samples * frequencies, x))
         return y if x.is_complex() else y.real
@@ -40,7 +43,8 @@ def frequency_modulation(cycles: Tensor | float) -> Deformation:
     """Turn each partial A(t) cos 2πξt into A(t) cos 2π(ξt + τ(t)), where τ is `cycles`."""
 
     def deform(x: Tensor) -> Tensor:
-        x = working(x)
+        if is_empty(x := working(x)):
+            return empty_result(deform, x)
         length, turn = x.shape[-1], _turned(_per_sample(cycles, x), x)
         if x.is_complex():
             return x * turn
@@ -54,10 +58,12 @@ def envelope_warp(samples: Tensor | float, *, n_fft: int = 512) -> Deformation:
 
     Envelopes are the rows of an STFT. So `n_fft` must resolve the partials, and be short beside their changes.
     """
+    stft = STFT(n_fft, max(1, n_fft // 8))
 
     def deform(x: Tensor) -> Tensor:
         x = working(x)
-        stft, length = STFT(n_fft, max(1, n_fft // 8)).to(x.device), x.shape[-1]
+        length = x.shape[-1]
+        stft.to(x.device)
         c, centres = stft(x), stft.times(length)
         warped = centres + _per_sample(samples, x)[centres.long().clamp_max(length - 1)]
         return stft.inverse(torch.polar(interpolate(c.abs(), centres, warped, -1), c.angle()), length)
@@ -66,11 +72,11 @@ def envelope_warp(samples: Tensor | float, *, n_fft: int = 512) -> Deformation:
 
 
 def _per_sample(amount: Tensor | float, x: Tensor) -> Tensor:
-    values = torch.as_tensor(amount, dtype=torch.float64, device=x.device)
+    values = send(amount, x.device, torch.float64)
     if values.shape not in ((), x.shape[-1:]):
         raise ValueError(f"The amount has shape {tuple(values.shape)}. Give a number, or {x.shape[-1]}: one a sample.")
     return values.expand(x.shape[-1])
 
 
 def _turned(cycles: Tensor, like: Tensor) -> Tensor:
-    return (2j * math.pi * cycles).exp().to(like.dtype.to_complex())
+    return (2j * math.pi * cycles).exp().to(complex_dtype(like.dtype))

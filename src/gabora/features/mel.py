@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gabora.dsp.fourier import raised
 from gabora.dsp.precision import working
 from gabora.features.mel_bands import BandShape, Groups, MelBands, Norm
-from gabora.features.spectrogram import Spectrogram, raised
+from gabora.features.spectrogram import Spectrogram
 from gabora.frames.stft import STFT
 
 

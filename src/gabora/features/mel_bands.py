@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gabora.dsp.bands import check_band
 from gabora.dsp.checks import learned_names
 from gabora.dsp.fourier import signed_bins
-from gabora.dsp.precision import no_autocast, working
+from gabora.dsp.precision import no_autocast, real_dtype, working
 from gabora.dsp.scales import frequency_scale
 from gabora.frames.settings import Ordered, Positive
 
@@ -99,9 +99,8 @@ class MelBands(nn.Module):
     def spectra(self) -> Tensor:
         """The bands in float64: triangles on bins 0 to `n_fft // 2`, and Gaussians on all, wrapping round the ends."""
         (low, centre, high), rate = self.corners()[..., None], self.sample_rate
-        hertz = (
-            torch.arange(self.n_fft if self.shape == "gaussian" else self.n_fft // 2 + 1).to(low) * rate / self.n_fft
-        )
+        rows = self.n_fft if self.shape == "gaussian" else self.n_fft // 2 + 1
+        hertz = torch.arange(rows, dtype=low.dtype, device=low.device) * rate / self.n_fft
         if self.shape == "gaussian":
             distance = ((hertz - centre + rate / 2) % rate - rate / 2) * (2 / (high - low))
             weights = nn.functional.threshold((-math.pi * distance.square()).exp(), _FAINTEST, 0)
@@ -118,7 +117,7 @@ class MelBands(nn.Module):
 
     def groups(self, like: Tensor, repeats: int = 1) -> Groups:
         """The weights as `gather` takes them, for values in which each bin has `repeats` adjacent entries."""
-        dtype = like.dtype.to_real()
+        dtype = real_dtype(like.dtype)
         if self.learn:
             return [(slice(None), self.weights(dtype).T.repeat_interleave(repeats, 0).to(like.device))]
         # On a short clip, each product's overhead outweighs the zeros that it skips.
@@ -135,17 +134,15 @@ class MelBands(nn.Module):
     @staticmethod
     def gather(values: Tensor, groups: Groups) -> Tensor:
         """Sum `(..., frequency)` into `(..., band)`."""
-        if torch.is_autocast_enabled(values.device.type):
-            with no_autocast(values):
-                return MelBands.gather(values, groups)
         flat = values.reshape(-1, size := values.shape[-1])
-        if flat.requires_grad and len(groups) > 1:  # the gradient of each slice would be as large as the whole
-            whole = [nn.functional.pad(part, (0, 0, span.start, size - span.stop)) for span, part in groups]
-            sums = flat @ torch.cat(whole, 1)
-        elif groups[0][0] == slice(None):
-            sums = flat.mm(groups[0][1])
-        else:
-            sums = torch.cat([flat[:, span].mm(part) for span, part in groups], 1)
+        with no_autocast(flat):
+            if flat.requires_grad and len(groups) > 1:  # the gradient of each slice would be as large as the whole
+                whole = [nn.functional.pad(part, (0, 0, span.start, size - span.stop)) for span, part in groups]
+                sums = flat @ torch.cat(whole, 1)
+            elif groups[0][0] == slice(None):
+                sums = flat.mm(groups[0][1])
+            else:
+                sums = torch.cat([flat[:, span].mm(part) for span, part in groups], 1)
         return sums.view(*values.shape[:-1], sums.shape[-1])
 
     def settings(self) -> dict[str, Any]:

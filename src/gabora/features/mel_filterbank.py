@@ -12,6 +12,7 @@ from torch.nn.functional import conv1d, pad
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.checks import learned_names
 from gabora.dsp.correlation import correlate, real_rows
+from gabora.dsp.excerpts import excerpts
 from gabora.dsp.fourier import power
 from gabora.dsp.precision import ExactBuffers, no_autocast, working
 from gabora.dsp.segments import reflect
@@ -135,12 +136,12 @@ class MelFilterbank(Picture, ExactBuffers):
         step, count = self.hop // self.stride, (items.shape[1] - span) // self.hop + 1
         size = max(block_size(len(items) * len(filters) * step, items), 4 * span // self.hop + 1)
 
-        def block(first: int) -> Tensor:
-            part = items[:, first * self.hop :][:, : (size - 1) * self.hop + span]
+        def block(part: Tensor) -> Tensor:
             with no_autocast(part):
                 return conv1d(self._squared(part, filters), windows, stride=step, groups=len(windows))
 
-        return join(map(block, range(0, count, size)), count, -1).reshape(*padded.shape[:-1], len(windows), count)
+        spans = [(i * self.hop, (min(i + size, count) - 1) * self.hop + span) for i in range(0, count, size)]
+        return join(map(block, excerpts(items, spans)), count, -1).reshape(*padded.shape[:-1], len(windows), count)
 
     def unaveraged(self, x: Tensor) -> Tensor:
         """The squared filter outputs `(..., band, time)`, a stride apart, with the margins that averaging uses up."""

@@ -4,9 +4,7 @@ Both estimates are ratios of two transforms, one with a window derived from the 
 for any shape, length and scale of window, and need no formula for its derivative.
 """
 
-import copy
 import math
-from dataclasses import replace
 from functools import cache, partial
 
 import torch
@@ -14,10 +12,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gabora.dsp.blocks import block_size
+from gabora.dsp.devices import send
 from gabora.dsp.fourier import multiplicity, power
 from gabora.dsp.precision import working
 from gabora.frames.kernels import Sampler
-from gabora.frames.stft import STFT
+from gabora.frames.stft import STFT, rescaled
 
 _LEAST_HEIGHT = 1e-3
 
@@ -47,10 +46,7 @@ def synchrosqueeze(stft: STFT, x: Tensor) -> Tensor:
     height = float(stft.window.profile(torch.zeros(1, dtype=torch.float64)).detach())
     if not height > _LEAST_HEIGHT:
         raise ValueError("Synchrosqueezing needs a window that is positive at its centre, r = 0. Use reassign instead.")
-    # Windows of one height let bins with different lengths add up. The copy shares every parameter.
-    level = copy.copy(stft)
-    level.window = replace(stft.window, scale="peak")
-
+    level = rescaled(stft, "peak")  # windows of one height let bins with different lengths add up
     centring = cache(partial(_centring, n_fft, height))
 
     def squeeze(c: Tensor, sloped: Tensor) -> Tensor:
@@ -110,7 +106,7 @@ def _slope(window: Sampler) -> Sampler:
 
     def sample(offsets: Tensor, lengths: Tensor) -> Tensor:
         around = pad(window(offsets, lengths).detach(), (3, 3)).unfold(-1, 7, 1)
-        return (around * around.new_tensor([-1, 9, -45, 0, 45, -9, 1])).sum(-1) / 60
+        return (around * send([-1, 9, -45, 0, 45, -9, 1], around.device, around.dtype)).sum(-1) / 60
 
     return sample
 

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gabora.dsp.bands import check_band
+from gabora.dsp.devices import send
 from gabora.dsp.fourier import signed_bins
 from gabora.dsp.interpolation import interpolate
-from gabora.dsp.precision import working
+from gabora.dsp.precision import real_dtype, working
 from gabora.frames.stft import STFT
 
 LEAST_WIDTH = 5.0
@@ -129,18 +130,18 @@ class Region:
         The whole signal's `mean` goes round the transform, since zero padding would make it a click at each end.
         """
         c, rate, length = stft(x - mean), stft.sample_rate or 1, x.shape[-1]
-        rows, dtype = c.shape[-2], c.dtype.to_real()
+        rows, dtype = c.shape[-2], real_dtype(c.dtype)
         frequencies = signed_bins(stft.n_fft, rows, c.device).abs().to(dtype) * (rate / stft.n_fft)
         durations = stft.lengths.table(torch.float64, rows).detach().to(c.device) / rate
         times = start + stft.times(length).detach().to(c.device)[:, None]
-        inside = frequencies.new_tensor(-math.inf)
+        inside = frequencies.new_full((), -math.inf)
         for low, high in self._bands(times, durations, rate):
             spare = (LEAST_WIDTH / durations - (high - low)).clamp_min(0) / 2
             depth = torch.minimum(frequencies - (low - spare).to(dtype), (high + spare).to(dtype) - frequencies)
             inside = torch.maximum(inside, depth)
         mask = 0.5 + 0.5 * torch.sin(math.pi * (inside * (durations / _EDGE).to(dtype)).clamp(-0.5, 0.5))
         if self.track is not None:
-            mask = mask * _spanned(self.track[0].to(c.device), times, durations)
+            mask = mask * _spanned(send(self.track[0], c.device), times, durations)
         kept = stft.inverse(c * mask.T, length)
         return (kept if x.is_complex() else kept.real) + mean * (self.track is None and not self.f_min)
 
@@ -148,9 +149,10 @@ class Region:
         """The lower and upper edge of each part, for windows `(segment, frequency)` at these times."""
         if self.track is None:  # zero and Nyquist are not edges: the spectrum is mirrored there
             top = self.f_max or rate / 2
-            yield times.new_tensor(self.f_min or -top), times.new_tensor(top if top < rate / 2 else rate - self.f_min)
+            edges = self.f_min or -top, top if top < rate / 2 else rate - self.f_min
+            yield times.new_full((), edges[0]), times.new_full((), edges[1])
             return
-        knots, hertz = (column.to(times.device) for column in self.track)
+        knots, hertz = (send(column, times.device) for column in self.track)
         at = torch.stack([times + share * durations for share in _SWEEP])
         low, high = interpolate(hertz, knots, at.flatten(), 0).view_as(at).aminmax(dim=0)
         half = (LEAST_WIDTH / durations).clamp_min(self.width) / 2

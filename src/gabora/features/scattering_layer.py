@@ -1,14 +1,12 @@
 """One layer of Gabor scattering: a Parseval STFT, whose bin 0 is put out and whose other moduli are passed on."""
 
 import math
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from gabora.dsp.fourier import modulus, multiplicity
-from gabora.dsp.windows import segment_offsets
 from gabora.frames.lattice import Hop
 from gabora.frames.operators import Diagonal, weakest_gain
 from gabora.frames.stft import STFT
@@ -35,12 +33,9 @@ class ScatteringLayer(nn.Module):
             raise ValueError("Each frame of a scattering transform needs one win_length and a hop_length.")
         self.frame = frame
         operator = self._operator(frame.n_fft + 2 * math.ceil(self.hop))
-        weak = operator.gain <= weakest_gain(torch.float32) * operator.gain.max()
+        weak = operator.unrolled(operator.gain <= weakest_gain(torch.float32) * operator.gain.max())
         if weak[: math.ceil(self.hop)].any():
             raise ValueError(f"Frame {order + 1} cannot be made Parseval: {operator.explain(weak)}")
-        self._learned = any(True for _ in frame.parameters())
-        self._last: tuple[object, Tensor] | None = None
-        self.register_load_state_dict_post_hook(_forget)
         self._route(bins, order, siblings)
 
     @property
@@ -62,24 +57,19 @@ class ScatteringLayer(nn.Module):
         """Bin 0 alone, for `(..., row, time)`: the output atom at each hop."""
         frame, length = self.frame, x.shape[-1]
         count, n_fft, hop = frame.columns(length), frame.n_fft, frame.hop_length
-        if not x.numel():
-            return x.new_zeros(*x.shape[:-1], count)
-        x = x * self._equaliser(x)
+        x = self._equalised(x)
         if n_fft > _MOST_TAPS or not isinstance(hop, int) or frame.pad_mode != "constant":
             return frame.map(x, lambda c: c[..., :1].real)[..., 0, :]
         # Envelopes lie in memory as the FFT left them, with time outside the rows. Summing tap by tap keeps that order.
-        window = frame.window(segment_offsets(n_fft, x.dtype, x.device), frame.win_length.to(x).reshape(1))
         padded = pad(x.mT, (0, 0, n_fft // 2, (count - 1) * hop + n_fft - n_fft // 2 - length))
         total = x.new_zeros(*x.shape[:-2], count, x.shape[-2])
-        for samples, tap in zip(padded.unfold(-2, n_fft, hop).unbind(-1), window, strict=True):
+        for samples, tap in zip(padded.unfold(-2, n_fft, hop).unbind(-1), frame.taper(x), strict=True):
             total.addcmul_(samples, tap)
         return total.mT
 
     def _analyse(self, x: Tensor) -> Tensor:
         """Bin 0 with its sign, and the moduli of the others, weighted to count for their mirrors too."""
         frame = self.frame
-        if not x.numel():
-            return x.new_zeros(*x.shape[:-1], frame.n_fft // 2 + 1, frame.columns(x.shape[-1]))
         weights = multiplicity(frame.n_fft, x).sqrt()
 
         def rectify(c: Tensor) -> Tensor:
@@ -87,19 +77,12 @@ class ScatteringLayer(nn.Module):
             rows[..., 0] = c[..., 0].real
             return rows
 
-        return frame.map(x * self._equaliser(x), rectify)
+        return frame.map(self._equalised(x), rectify)
 
-    def _equaliser(self, x: Tensor) -> Tensor:
+    def _equalised(self, x: Tensor) -> Tensor:
         """The frame operator to the power -½. Clear of the ends, it turns the window into the canonical tight one."""
-        key, last = (x.shape[-1], x.dtype, x.device), self._last
-        if last is not None and last[0] == key:
-            return last[1]
-        # A kept one must be able to serve a later backward pass.
-        with nullcontext() if self._learned else torch.inference_mode(False):
-            gain = self._operator(x.shape[-1]).gain
-            equaliser = gain.clamp_min(weakest_gain(torch.float32) * gain.max()).rsqrt().to(x.device, x.dtype)
-        self._last = None if self._learned else (key, equaliser)
-        return equaliser
+        operator = self._operator(x.shape[-1])
+        return operator.scaled(x, operator.gain.clamp_min(weakest_gain(torch.float32) * operator.gain.max()).rsqrt())
 
     def _operator(self, length: int) -> Diagonal:
         operator = self.frame.operator(length)
@@ -117,7 +100,3 @@ class ScatteringLayer(nn.Module):
             arriving = len(parents) * siblings
         for name, chosen in (("emitted", places[orders == order]), ("expanded", places[orders > order].unique())):
             self.register_buffer(name, None if len(chosen) == arriving else chosen, persistent=False)
-
-
-def _forget(layer: ScatteringLayer, _: object) -> None:
-    layer._last = None

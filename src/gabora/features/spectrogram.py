@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from gabora.dsp import fourier
+from gabora.dsp.devices import send
+from gabora.dsp.fourier import raised
 from gabora.frames.frame import Frame
 from gabora.frames.stft import STFT
 
@@ -40,7 +40,7 @@ class Picture(nn.Module, ABC):
         if lengths is None:
             return self.compression(features)
         centres = self.times(x.shape[-1]).detach().to(features.device) * (self.sample_rate or 1)
-        ends = torch.as_tensor(lengths).to(centres) + 0.25  # a column centred on the end counts, despite rounding
+        ends = send(lengths, centres.device, centres.dtype) + 0.25  # a column centred on the end counts, if rounded
         return self.compression(features, lengths=(centres < ends[..., None]).sum(-1))
 
     def magnitude(self, x: Tensor) -> Tensor:
@@ -60,6 +60,7 @@ class Spectrogram(Picture):
         compression: A module to apply last, such as `Log()`, `Decibels()` or `PCEN()`.
 
     Examples:
+        >>> import torch
         >>> Spectrogram(STFT(n_fft=400, hop_length=160))(torch.randn(3, 16000)).shape
         torch.Size([3, 201, 101])
     """
@@ -111,16 +112,3 @@ class Spectrogram(Picture):
         features = stft.map(x, function)
         count = stft.lattice.count(x.shape[-1])
         return features if features.shape[-1] == count else features[..., :count]
-
-
-def raised(c: Tensor, exponent: float) -> Tensor:
-    """`|c| ** exponent`, with a finite gradient where `c` is zero."""
-    if exponent == 2:
-        return fourier.power(c)
-    size = fourier.modulus(c)
-    if exponent == 1:
-        return size
-    if exponent > 1 or not size.requires_grad:
-        return size**exponent
-    zero = size == 0
-    return (size + zero) ** exponent * ~zero

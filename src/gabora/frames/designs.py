@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.bands import check_band
+from gabora.dsp.precision import complex_dtype
 from gabora.dsp.scales import frequency_scale
 
 _WIDTH = 0.6  # the standard deviation of a Gabor band's power, in spacings: neighbours then sum flat to 0.2%
@@ -62,4 +63,4 @@ def _levelled(filters: Tensor, centres: Tensor, stride: int) -> Tensor:
     filters = filters * ((stride * bands / bands.sum()).sqrt() / filters.norm(dim=1))[:, None]
     filters = filters * (filters.abs() > 1e-15 * filters.abs().max())  # subnormal products are very slow
     dtype = torch.get_default_dtype()
-    return filters.to(dtype.to_complex() if filters.is_complex() else dtype)
+    return filters.to(complex_dtype(dtype) if filters.is_complex() else dtype)

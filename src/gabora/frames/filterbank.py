@@ -2,26 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from gabora.dsp.checks import check_sample_rate
-from gabora.dsp.correlation import correlate, correlate_adjoint, dilate, phases, real_rows
+from gabora.dsp.correlation import correlate, correlate_adjoint, dilate, real_rows
 from gabora.dsp.fourier import power
-from gabora.dsp.precision import widened, working
+from gabora.dsp.precision import real_dtype, widened, working
 from gabora.frames import designs
+from gabora.frames.edges import Edges, PadMode, margins
 from gabora.frames.enclosure import enclose
 from gabora.frames.fourier_blocks import FourierBlocks, Shortened
 from gabora.frames.frame import Frame
 from gabora.frames.operators import Bounds, MatrixFree, weakest_gain
 from gabora.frames.polyphase import taps_of
-
-PadMode = Literal["constant", "reflect", "replicate", "circular"]
 
 
 class Filterbank(Frame):
@@ -70,12 +67,13 @@ class Filterbank(Frame):
         super().__init__()
         filters = working(filters).detach().resolve_conj().clone(memory_format=torch.contiguous_format)
         designs.check_counts(stride=stride, dilation=dilation)
-        _check(filters, pad_mode, sample_rate)
+        _check(filters, sample_rate)
         self.stride, self.dilation, self.pad_mode = int(stride), int(dilation), pad_mode
-        self.padding = _margins(padding)
+        self.padding = margins(padding)
         self.sample_rate = None if sample_rate is None else float(sample_rate)
         self.complex_signals = complex_signals
         self.span = (filters.shape[1] - 1) * self.dilation + 1
+        self._edges = Edges(self.span, self.stride, self.padding, pad_mode)
         weight = torch.view_as_real(filters) if filters.is_complex() else filters  # `.double()` skips complex tensors
         if learn:
             self.weight = nn.Parameter(weight)
@@ -176,16 +174,7 @@ class Filterbank(Frame):
 
     def columns(self, length: int) -> int:
         """The number of columns for a signal of `length` samples."""
-        if length < 1:
-            raise ValueError("The signal has no samples. Time is its last axis.")
-        if self.padding is None:
-            return -(-length // self.stride)
-        if length + sum(self.padding) < self.span:
-            raise ValueError(
-                f"A signal of {length} samples, even with its padding, is shorter than the filters' {self.span}. "
-                "Use a longer signal, more padding, or padding='circular'."
-            )
-        return (length + sum(self.padding) - self.span) // self.stride + 1
+        return self._edges.columns(length)
 
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)` into `(..., n_filters, column)`."""
@@ -193,7 +182,7 @@ class Filterbank(Frame):
         filters = self._filters_like(x)
         if x.is_complex() and filters.is_complex() and not self.complex_signals:
             raise ValueError("These complex filters are set up for real signals. Pass complex_signals=True.")
-        return correlate(self._padded(x), filters, self.stride, self.dilation)
+        return correlate(self._edges.extend(x), filters, self.stride, self.dilation)
 
     def energy(self, c: Tensor) -> Tensor:
         """The squared norm of each signal's coefficients, `(...)`."""
@@ -207,7 +196,7 @@ class Filterbank(Frame):
             raise ValueError(f"A signal of {length} samples has coefficients {expected}, not {tuple(c.shape[-2:])}.")
         if filters.is_complex() and not self.complex_signals:
             c, filters = real_rows(c.to(filters.dtype)), real_rows(filters)
-        return self._folded(correlate_adjoint(c, filters, self.stride, self.dilation), length)
+        return self._edges.fold_back(correlate_adjoint(c, filters, self.stride, self.dilation), length)
 
     def operator(self, length: int) -> FourierBlocks | Shortened | MatrixFree:
         """The frame operator, `adjoint` after `forward`, on signals of `length` samples."""
@@ -279,37 +268,15 @@ class Filterbank(Frame):
         )
 
     def _filters_like(self, x: Tensor) -> Tensor:
-        weight = self.weight.to(x.dtype.to_real())
+        weight = self.weight.to(real_dtype(x.dtype))
         return weight if weight.ndim == 2 else torch.view_as_complex(weight)
-
-    def _padded(self, x: Tensor) -> Tensor:
-        length = x.shape[-1] if x.ndim else 0
-        period = self.columns(length) * self.stride
-        if self.padding is None:
-            x = x if period == length else pad(x, (0, period - length))
-            turns, rest = divmod(max(period, period - self.stride + self.span), period)
-            return torch.cat([*[x] * turns, x[..., :rest]], -1)
-        if self.pad_mode == "constant":
-            return pad(x, self.padding) if any(self.padding) else x
-        if max(self.padding) >= length + (self.pad_mode != "reflect") and self.pad_mode != "replicate":
-            raise ValueError(
-                f"A signal of {length} samples is too short for {self.pad_mode} padding of {self.padding}."
-            )
-        return pad(x.reshape(-1, 1, length), self.padding, self.pad_mode).reshape(*x.shape[:-1], -1)
-
-    def _folded(self, x: Tensor, length: int) -> Tensor:
-        """The adjoint of `_padded`. Samples that no column reaches may be missing from the end of `x`."""
-        if self.padding is None:
-            return phases(x, self.columns(length) * self.stride).sum(-1)[..., :length]
-        if self.pad_mode == "constant":
-            return pad(x, (0, length + sum(self.padding) - x.shape[-1]))[..., self.padding[0] :][..., :length]
-        origins = self._padded(torch.arange(length, device=x.device))[: x.shape[-1]]
-        return x.new_zeros(*x.shape[:-1], length).index_add(-1, origins, x)
 
     def _iterative(self, length: int) -> MatrixFree:
         energies = power(self.dilated().detach()).sum(0, keepdim=True)
         spread = correlate_adjoint(energies.new_ones(1, self.columns(length)), energies, self.stride)
-        diagonal = self._folded(spread * (spread > 1e-13 * spread.max()), length)  # an FFT leaves no exact zeros
+        diagonal = self._edges.fold_back(
+            spread * (spread > 1e-13 * spread.max()), length
+        )  # an FFT leaves no exact zeros
 
         def explain(lost: Tensor) -> str:
             with torch.no_grad():
@@ -344,23 +311,11 @@ def check_one_input(conv: nn.Conv1d) -> None:
         )
 
 
-def _check(filters: Tensor, pad_mode: str, sample_rate: float | None) -> None:
+def _check(filters: Tensor, sample_rate: float | None) -> None:
     if filters.ndim != 2 or not filters.numel():
         raise ValueError(
             f"filters has shape {tuple(filters.shape)}, not (n_filters, length). For a layer, use from_conv1d."
         )
     if not filters.isfinite().all():
         raise ValueError(f"Filter {int((~filters.isfinite()).any(1).int().argmax())} holds NaN or infinity.")
-    if pad_mode not in get_args(PadMode):
-        raise ValueError(f"pad_mode={pad_mode!r} is not known. Use one of {', '.join(get_args(PadMode))}.")
     check_sample_rate(sample_rate)
-
-
-def _margins(padding: Any) -> tuple[int, int] | None:
-    """The samples to add at the start and at the end, or None to wrap round."""
-    if padding == "circular":
-        return None
-    pair = padding if isinstance(padding, list | tuple) else (padding, padding)
-    if len(pair) != 2 or not all(isinstance(margin, Integral) and int(margin) >= 0 for margin in pair):
-        raise ValueError(f"padding={padding!r} is not known. Use 'circular', a number of samples, or a pair of them.")
-    return int(pair[0]), int(pair[1])

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import CPU_VALUES, block_size, join
+from gabora.dsp.precision import matched
 from gabora.dsp.segments import reflect
-from gabora.dsp.windows import Window, segment_offsets
+from gabora.dsp.windows import Scale, Window, segment_offsets
+from gabora.frames.operators import Loop
 
 
 @dataclass(slots=True)
@@ -17,6 +19,7 @@ class Fixed:
 
     Attributes:
         longest_overhang: A last sample that lies further than this past the last centre gets another column.
+        last: The gain of the latest frame operator, and the length and device that it is for.
     """
 
     window: Window
@@ -25,16 +28,22 @@ class Fixed:
     hop: int
     longest_overhang: float
     zero_padded: bool
-    tapers: dict[tuple[torch.dtype, torch.device], Tensor] = field(default_factory=dict)
+    tapers: dict[tuple[Scale, torch.dtype, torch.device], Tensor] = field(default_factory=dict)
+    last: tuple[object, Tensor] | None = None
 
     def taper(self, x: Tensor) -> Tensor:
-        """The window, made once for each precision and device."""
-        key = x.dtype, x.device
+        """The window, made once for each scale, precision and device."""
+        key = self.window.scale, x.dtype, x.device
         if key not in self.tapers:
             with torch.inference_mode(False):  # or it could not serve a later backward pass
                 offsets = segment_offsets(self.n_fft, torch.float64)
-                self.tapers[key] = self.window(offsets, offsets.new_tensor(self.win_length)).to(x.device, x.dtype)
+                self.tapers[key] = matched(self.window(offsets, offsets.new_tensor(self.win_length)), x)
         return self.tapers[key]
+
+    def loop(self, length: int) -> Loop:
+        """Clear of the ends, the windows cover every hop alike."""
+        clear = self.n_fft + self.hop
+        return Loop(clear, self.hop, max(0, (length - 2 * clear) // self.hop - 1))
 
     def suits(self, x: Tensor, samples: int) -> bool:
         """Whether `x` is a real signal that needs no conversion or gradient, and so many `samples` fit one block."""

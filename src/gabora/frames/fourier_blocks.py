@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from gabora.dsp.correlation import phases
 from gabora.dsp.fourier import dft
-from gabora.dsp.precision import widened
+from gabora.dsp.precision import real_dtype, widened
 from gabora.frames import polyphase
 from gabora.frames.frame import Frame
 from gabora.frames.operators import ROUND_TRIP_ERROR, Bounds, MatrixFree, NotInvertibleError, weakest_gain
@@ -46,9 +46,9 @@ class FourierBlocks:
         x = solve(self.frame.adjoint(exact, length))
         # The normal equations lose a factor of the condition number. Each pass over the residual wins that back.
         error = loss = 10 * condition * torch.finfo(torch.float64).eps
-        while error > ROUND_TRIP_ERROR[c.dtype.to_real()] / 10:
+        while error > ROUND_TRIP_ERROR[real_dtype(c.dtype)] / 10:
             x, error = x + solve(self.frame.adjoint(exact - self.frame(x), length)), error * loss
-        return x.to(c.dtype if x.is_complex() else c.dtype.to_real())
+        return x.to(c.dtype if x.is_complex() else real_dtype(c.dtype))
 
     def bounds(self) -> Bounds:
         """The extreme eigenvalues."""

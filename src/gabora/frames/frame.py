@@ -37,7 +37,8 @@ class Frame(nn.Module, ABC):
         Raises:
             NotInvertibleError: If a round trip would lose more than 1e-5 of a signal in float32, or 1e-10 in float64.
         """
-        return self.operator(length).invert(working(c))
+        c, operator = working(c), self.operator(length)
+        return operator.invert(c) if c.numel() else self.adjoint(c, length)  # an empty batch leaves nothing to solve
 
     def bounds(self, length: int) -> Bounds:
         """The least and the greatest `energy(self(x)) / |x|²` over signals of `length` samples. Differentiable."""

@@ -10,16 +10,20 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gabora.dsp.checks import check_sample_rate
+from gabora.dsp.checks import check_length, check_real, check_sample_rate
+from gabora.dsp.empty import empty_result, is_empty
 from gabora.dsp.fourier import dft, dft_adjoint, multiplicity, power
-from gabora.dsp.precision import no_autocast, widened, working
+from gabora.dsp.precision import no_autocast, real_dtype, widened, working
 from gabora.frames.frame import Frame
+from gabora.frames.laps import Laps
 from gabora.frames.operators import Bounds, Diagonal, FrameOperator, MatrixFree, NotInvertibleError, weakest_gain
 from gabora.frames.settings import Setting
 from gabora.frames.zak import Zak
 
 MAX_CELL = 2**26
 """The most values held for one cell of the lattice, to which every signal is padded."""
+
+_MOST_LAPS = 16
 
 
 class GaborFrame(Frame):
@@ -81,19 +85,22 @@ class GaborFrame(Frame):
 
     def period(self, length: int) -> int:
         """The least multiple of `hop_length` and `n_fft` that holds both the window and `length` samples."""
-        if length < 1:
-            raise ValueError("The signal has no samples. Time is its last axis.")
+        check_length(length)
         cell = math.lcm(self.hop_length, self.n_fft)
         return cell * -(-max(length, len(self.samples.initial)) // cell)
 
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)` into complex coefficients `(..., frequency, time)`."""
-        x = working(x)
-        if x.is_complex() or not x.ndim:
-            raise ValueError("This transform takes real signals of shape (..., time). For complex ones, use STFT.")
-        zak, window = self._factorised(x.shape[-1], x.dtype)
+        check_real(x := working(x))
+        if is_empty(x):
+            return empty_result(self.forward, x)
+        *batch, length = x.shape
+        if laps := self._laps(length, x.dtype):
+            c = laps.analyse(x.reshape(-1, length))
+            return c.view(*batch, *c.shape[1:]).mT
+        zak, window = self._factorised(length, x.dtype)
         with no_autocast(x):
-            return dft(zak.segments(pad(x, (0, zak.period - x.shape[-1])), window)).mT
+            return dft(zak.segments(pad(x, (0, zak.period - length)), window)).mT
 
     def energy(self, c: Tensor) -> Tensor:
         """The squared norm of each signal's coefficients, `(...)`. A one-sided bin counts for its mirror too."""
@@ -103,9 +110,13 @@ class GaborFrame(Frame):
     def adjoint(self, c: Tensor, length: int) -> Tensor:
         """Synthesis with this window. With the dual window, that inverts the frame."""
         c = working(c)
-        zak, window = self._factorised(length, c.dtype.to_real())
-        if c.shape[-2:] != (shape := (self.n_fft // 2 + 1, zak.period // self.hop_length)):
+        if c.shape[-2:] != (shape := (self.n_fft // 2 + 1, self.period(length) // self.hop_length)):
             raise ValueError(f"A signal of length={length} has coefficients of shape {shape}, not {tuple(c.shape)}.")
+        if is_empty(c, 2):
+            return empty_result(lambda one: self.adjoint(one, length), c, 2)
+        if laps := self._laps(length, real_dtype(c.dtype)):
+            return laps.synthesise(c.reshape(-1, *shape).mT).view(*c.shape[:-2], -1)[..., :length]
+        zak, window = self._factorised(length, real_dtype(c.dtype))
         with no_autocast(c):
             return zak.overlap_add(dft_adjoint(c.mT, self.n_fft), window)[..., :length]
 
@@ -161,6 +172,12 @@ class GaborFrame(Frame):
         window = self.window.to(dtype)
         return pad(window, (0, period - len(window))).roll(-(len(window) // 2))
 
+    def _laps(self, length: int, dtype: torch.dtype) -> Laps | None:
+        """The direct transform, unless the window is so long that its Zak matrices cost less."""
+        if len(self.samples.initial) > _MOST_LAPS * self.n_fft:
+            return None
+        return Laps(self.window.to(dtype), self.hop_length, self.n_fft, self.period(length))
+
     def _factorised(self, length: int, dtype: torch.dtype) -> tuple[Zak, Tensor]:
         zak = Zak(self.hop_length, self.n_fft, self.period(length), self.samples.initial.device)
         return zak, zak.matrices(self._wrapped(zak.period, dtype))
@@ -194,7 +211,7 @@ class _Blocks:
     def invert(self, c: Tensor) -> Tensor:
         self.check(c.dtype)
         target = self.zak.matrices(self.frame.adjoint(widened(c), self.zak.period))
-        return self.zak.signal(self.solve(target)).to(c.dtype.to_real())
+        return self.zak.signal(self.solve(target)).to(real_dtype(c.dtype))
 
     def bounds(self) -> Bounds:
         values = torch.linalg.eigvalsh(self._matrices())

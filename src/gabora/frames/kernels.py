@@ -86,7 +86,7 @@ class DirectSum:
         segments = segments.contiguous()
 
         def band(bins: Tensor, lengths: Tensor) -> Tensor:
-            waves = self._waves(window, bins, lengths, shift)
+            waves = self.waves(window, bins, lengths, shift)
             with no_autocast(segments):
                 real, imag = torch.einsum("itn,tkn->itk", segments, waves.to(segments.dtype)).chunk(2, -1)
             return real + 1j * imag if segments.is_complex() else torch.complex(real, imag)
@@ -105,20 +105,20 @@ class DirectSum:
         for bins, part in self._bands(lengths):
             c = spectra[..., bins]
             weights = torch.cat([c, -1j * c] if two_sided else [c.real, c.imag], -1)
-            waves = self._waves(window, bins, part, shift).to(weights.dtype)
+            waves = self.waves(window, bins, part, shift).to(weights.dtype)
             with no_autocast(spectra):
                 segments = segments + torch.einsum("itk,tkn->itn", weights, waves)
         return segments
 
-    def _bands(self, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        size = block_size(len(lengths) * self.n_fft, lengths)
-        bins = torch.arange(lengths.shape[-1], device=lengths.device)
-        return zip(bins.split(size), lengths.split(size, -1), strict=True)
-
-    def _waves(self, window: Sampler, bins: Tensor, lengths: Tensor, shift: Tensor | None) -> Tensor:
+    def waves(self, window: Sampler, bins: Tensor, lengths: Tensor, shift: Tensor | None) -> Tensor:
         """The real parts of the windowed waves above their imaginary parts, `(1 or segment, 2 * bins, n_fft)`."""
         steps = torch.arange(self.n_fft, dtype=torch.float64, device=bins.device)
         turns = torch.outer(bins.double(), steps) / self.n_fft
         angle = turns.frac_().to(lengths.dtype).mul_(-2 * math.pi)
         windows = window(offsets(self.n_fft, lengths, shift)[:, None], lengths[..., None])
         return (windows[:, None] * torch.stack([angle.cos(), angle.sin()])).flatten(1, 2)
+
+    def _bands(self, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        size = block_size(len(lengths) * self.n_fft, lengths)
+        bins = torch.arange(lengths.shape[-1], device=lengths.device)
+        return zip(bins.split(size), lengths.split(size, -1), strict=True)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.fourier import dft, dft_adjoint
-from gabora.dsp.precision import no_autocast
+from gabora.dsp.precision import matched, no_autocast
 from gabora.dsp.windows import Window, segment_offsets
 from gabora.frames.kernels import Sampler, offsets
 
@@ -60,9 +60,9 @@ class Ladder:
 
     def mixed(self, window: Sampler, like: Tensor, shift: Tensor | None) -> Tensor:
         """`rungs`, made afresh."""
-        windows = window(offsets(self.n_fft, like, shift)[:, None], self.lengths.to(like))
+        windows = window(offsets(self.n_fft, like, shift)[:, None], matched(self.lengths, like))
         with no_autocast(like):
-            return self.fit.to(like) @ windows
+            return matched(self.fit, like) @ windows
 
     def analyse(self, window: Sampler, segments: Tensor, lengths: Tensor, shift: Tensor | None) -> Tensor:
         """Segments to spectra."""
@@ -75,13 +75,17 @@ class Ladder:
         spread = _spread(spectra, self._heights(lengths), len(self.fit))
         return (dft_adjoint(spread, self.n_fft) * self.rungs(window, lengths, shift)).sum(2)
 
+    def mixtures(self, lengths: Tensor) -> Tensor:
+        """The weight of every rung in the window of each length, `(length, rung)`."""
+        return _mixtures(self._heights(lengths), len(self.fit))
+
     def error(self, window: Window) -> float:
         """The worst relative error of any window in range, which is that of its coefficients on white noise."""
         intervals = len(self.fit) - 3
         heights = torch.linspace(0, intervals, 7 * intervals + 1, dtype=torch.float64)
         lengths = self.low * (self.spacing * heights[:, None]).exp()
         true = window(segment_offsets(self.n_fft, torch.float64), lengths)
-        mixed = _mixtures(heights, len(self.fit)) @ self.mixed(window, true, None)[0]
+        mixed = self.mixtures(lengths[:, 0]) @ self.mixed(window, true, None)[0]
         return float(((mixed - true).norm(dim=1) / true.norm(dim=1)).max())
 
     def _heights(self, lengths: Tensor) -> Tensor:

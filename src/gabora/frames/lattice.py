@@ -45,7 +45,8 @@ class Hop(Positive):
 
     def count(self, length: int) -> int:
         """The number of columns that `torch.stft` gives."""
-        return 1 + int((length - self.n_fft % 2) / self.nominal + 1e-9)
+        span = length - self.n_fft % 2
+        return 1 + (span // self.stride if self.stride else int(span / self.nominal + 1e-9))
 
     def overhang(self, length: int) -> float:
         """How far the last sample lies past the centre of the last of those columns."""

@@ -12,20 +12,22 @@ from torch.nn.functional import pad
 
 from gabora.dsp.bands import check_band
 from gabora.dsp.blocks import join
-from gabora.dsp.checks import check_sample_rate, learned_names
+from gabora.dsp.checks import check_length, check_real, check_sample_rate, learned_names
+from gabora.dsp.empty import empty_result, is_empty
 from gabora.dsp.fourier import modulus, power
-from gabora.dsp.precision import working
+from gabora.dsp.precision import complex_dtype, working
 from gabora.dsp.scales import frequency_scale
 from gabora.dsp.source import Source
 from gabora.frames.band_filters import BandFilters
 from gabora.frames.frame import Frame
-from gabora.frames.operators import Diagonal, FrameOperator, MatrixFree
+from gabora.frames.operators import FrameOperator, Identity, MatrixFree
 from gabora.frames.tiling import LEAST_REACH, MAX_ROWS, Tiling
 
 MAX_FILTER_LENGTH = 2**24
 
 _LEARNABLE = ("frequencies", "bandwidths")
 _ROOM_TO_LEARN = 1.5  # how much the default hop lets the widest band grow
+_KEPT_VALUES = 2**24
 _SLICE_MARGIN = 16  # lengths of the longest filter, on each side of a slice
 
 
@@ -104,7 +106,7 @@ class NSGT(Frame):
         if max(widths) * hop > 1:
             widest = [room * max(widths)] * len(widths)
         self.tiling.confine(widest)
-        self._pages = 1 + math.ceil(max(widest) * hop - 1e-9)
+        self._widths, self._aliases = widest if self.learn else widths, max(widest) * hop > 1 + 1e-9
         self._last: tuple[object, BandFilters] | None = None
 
     @property
@@ -174,8 +176,10 @@ class NSGT(Frame):
 
     def adjoint(self, c: Tensor, length: int) -> Tensor:
         """The adjoint of `forward`, which is also its inverse unless the hop aliases a band."""
-        c = self._flattened(working(c), length)
-        items = c.reshape(-1, c.shape[-1]).to(c.dtype.to_complex())
+        if is_empty(c := working(c), axes := 1 if self.per_band else 2):
+            return empty_result(lambda one: self.adjoint(one, length), c, axes)
+        c = self._flattened(c, length)
+        items = c.reshape(-1, c.shape[-1]).to(complex_dtype(c.dtype))
         x = self._filters(length, self.hop_lengths, items.real).synthesise(items, length)
         return x.reshape(*c.shape[:-1], length)
 
@@ -189,8 +193,8 @@ class NSGT(Frame):
             )
 
         one = self.tiling.initial.new_ones(())
-        if self._pages == 2:
-            return Diagonal(self, one.expand(length), explain)
+        if not self._aliases:
+            return Identity(self, length, one)
         # Where rows lie further apart than their rate, there are fewer coefficients than samples.
         enough = self.frequencies.diff().max() * self.hop_length <= self.sample_rate
         return MatrixFree(self, (one * enough).expand(length), explain)
@@ -212,8 +216,7 @@ class NSGT(Frame):
         return f"{len(self._centres)} bands from {low:g} to {high:g} Hz, hop_length={self.hop_length}"
 
     def _size(self, length: int) -> int:
-        if length < 1:
-            raise ValueError("The signal has no samples. Time is its last axis.")
+        check_length(length)
         unit = math.lcm(2, max(self.hop_lengths))
         return unit * next_fast_len(max(2, -(-max(int(length), self._filter_length) // unit)))
 
@@ -230,9 +233,9 @@ class NSGT(Frame):
 
     def _map(self, x: Tensor, hops: tuple[int, ...], function: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply `function` to the coefficients a few rows at a time, and put the rows end to end."""
-        x = working(x)
-        if x.is_complex() or not x.ndim:
-            raise ValueError("This transform takes real signals of shape (..., time). For complex ones, use STFT.")
+        check_real(x := working(x))
+        if is_empty(x):
+            return empty_result(lambda one: self._map(one, hops, function), x)
         *batch, length = x.shape
         items = x.reshape(math.prod(batch), length)
         filters = self._filters(length, hops, items)
@@ -242,13 +245,13 @@ class NSGT(Frame):
         """The filters for a batch. Fixed ones are kept until a batch of another kind comes."""
         size = self._size(length)
         if self.learn:
-            return BandFilters(self.tiling(), hops, self._pages, size, like)
+            return BandFilters(self.tiling(), self._widths, hops, size, like)
         key, last = (size, hops, len(like), like.dtype, like.device), self._last
         if last is not None and last[0] == key:
             return last[1]
         with torch.inference_mode(False):  # or they could not serve a later backward pass
-            filters = BandFilters(self.tiling(), hops, self._pages, size, like)
-        self._last = (key, filters) if filters.small else None
+            filters = BandFilters(self.tiling(), self._widths, hops, size, like)
+        self._last = (key, filters) if filters.values <= _KEPT_VALUES else None
         return filters
 
 

@@ -1,13 +1,14 @@
 """Frame operators. Their structure picks the solver for a frame's inverse and bounds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from gabora.dsp.precision import widened
+from gabora.dsp.memory import empty, room
+from gabora.dsp.precision import real_dtype, widened
 from gabora.dsp.solvers import Operator, conjugate_gradients, extreme_eigenvectors
 
 if TYPE_CHECKING:
@@ -56,7 +57,15 @@ class FrameOperator(Protocol):
 
 def weakest_gain(dtype: torch.dtype) -> float:
     """The least energy gain, as a share of the greatest, that coefficients of `dtype` can be inverted through."""
-    return (torch.finfo(dtype).eps / ROUND_TRIP_ERROR[dtype.to_real()]) ** 2
+    return (torch.finfo(dtype).eps / ROUND_TRIP_ERROR[real_dtype(dtype)]) ** 2
+
+
+class Loop(NamedTuple):
+    """The `period` samples from `start` on, which come `turns` more times than they are stored."""
+
+    start: int = 0
+    period: int = 0
+    turns: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,24 +74,60 @@ class Diagonal:
 
     Attributes:
         frame: Its frame.
-        gain: `(length,)`, in float64.
+        gain: `(length,)`, in float64, less the turns of any `loop`.
         explain: Gives the cause and the remedy, from a mask of the samples whose gain is too weak.
+        gapless: Whether the frame's settings rule out a weak gain, so that the device need not be asked.
+        loop: Where the gain repeats.
     """
 
     frame: "Frame"
     gain: Tensor
     explain: Callable[[Tensor], str]
+    gapless: bool = False
+    loop: Loop = field(default_factory=Loop)
 
     def invert(self, c: Tensor) -> Tensor:
         """The least-squares signal for coefficients `c`."""
-        weak = self.gain <= weakest_gain(c.dtype) * self.gain.max()
-        if weak.any():
-            raise NotInvertibleError(self.explain(weak))
-        return self.frame.adjoint(c, len(self.gain)) / self.gain.to(c.dtype.to_real())
+        if not self.gapless and (weak := self.gain <= weakest_gain(c.dtype) * self.gain.max()).any():
+            raise NotInvertibleError(self.explain(self.unrolled(weak)))
+        x = self.frame.adjoint(c, len(self.gain) + self.loop.turns * self.loop.period)
+        return self.scaled(x, self.gain.reciprocal())
 
     def bounds(self) -> Bounds:
         """The extreme eigenvalues."""
         return Bounds(self.gain.amin(), self.gain.amax())
+
+    def unrolled(self, values: Tensor) -> Tensor:
+        """Values that are stored as `gain` is, for every sample."""
+        start, period, turns = self.loop
+        if not turns:
+            return values
+        whole = empty(values, (len(values) + turns * period,))
+        whole[:start], whole[start + turns * period :] = values[:start], values[start:]
+        whole[start : start + turns * period].view(turns, period).copy_(values[start : start + period])
+        return whole
+
+    def scaled(self, x: Tensor, factors: Tensor) -> Tensor:
+        """`(..., time)` times factors that are stored as `gain` is."""
+        factors = self.unrolled(factors.to(x.device, real_dtype(x.dtype)))
+        return torch.mul(x, factors, out=room(x, factors))
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The frame operator of a Parseval frame."""
+
+    frame: "Frame"
+    length: int
+    one: Tensor
+
+    def invert(self, c: Tensor) -> Tensor:
+        """The least-squares signal for coefficients `c`."""
+        return self.frame.adjoint(c, self.length)
+
+    def bounds(self) -> Bounds:
+        """The extreme eigenvalues."""
+        return Bounds(self.one, self.one)
 
 
 @dataclass(frozen=True)
@@ -106,13 +151,13 @@ class MatrixFree:
         lost = self.diagonal <= weakest_gain(c.dtype) * self.diagonal.max()
         if lost.any():
             raise NotInvertibleError(self.explain(lost))
-        allowed = ROUND_TRIP_ERROR[c.dtype.to_real()]
+        allowed = ROUND_TRIP_ERROR[real_dtype(c.dtype)]
         # Single precision is twice as fast, and enough for an operator so well conditioned that it needs few steps.
-        attempts = [(c, allowed / 50, _QUICK_STEPS, allowed / 10)] if c.dtype.to_real() is torch.float32 else []
+        attempts = [(c, allowed / 50, _QUICK_STEPS, allowed / 10)] if real_dtype(c.dtype) is torch.float32 else []
         for precise, tolerance, steps, error in [*attempts, (widened(c), allowed / 1e4, _MAX_SOLVER_STEPS, allowed)]:
             with torch.no_grad():
                 target = self._adjoint(precise)
-                dtype = c.dtype if target.is_complex() else c.dtype.to_real()
+                dtype = c.dtype if target.is_complex() else real_dtype(c.dtype)
                 # The iteration converges on a singular operator too, to the wrong signal. A known signal, solved beside
                 # the others from coefficients of the same precision, tells whether this inverse is exact.
                 known = self._noise(dtype)

@@ -1,20 +1,24 @@
 """The differentiable short-time Fourier transform."""
 
+import copy
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import block_size, join
-from gabora.dsp.checks import check_sample_rate, learned_names
-from gabora.dsp.fourier import dft, modulus, multiplicity, power, signed_bins
-from gabora.dsp.precision import working
-from gabora.dsp.segments import fold_back, overlap_add, reflect, segment
-from gabora.dsp.windows import Scale, Shape, Window
+from gabora.dsp.checks import check_length, check_sample_rate, learned_names
+from gabora.dsp.empty import empty_result, is_empty
+from gabora.dsp.fourier import dft, dft_adjoint, modulus, multiplicity, power, signed_bins
+from gabora.dsp.precision import complex_dtype, matched, real_dtype, working
+from gabora.dsp.segments import fold_back, overlap_add_blocks, reflect, segment_blocks
+from gabora.dsp.windows import Scale, Shape, Window, segment_offsets
 from gabora.frames.coverage import coverage, explain_gaps
 from gabora.frames.fixed import Fixed
 from gabora.frames.frame import Frame
@@ -56,6 +60,11 @@ class STFT(Frame):
             `n_fft / 16` or its least entry.
         knots: Makes `win_length` a coarse table, interpolated linearly: the bin of each of its rows and the segment
             of each of its columns. The last of those is the last segment.
+
+    Attributes:
+        kernel: How segments become spectra, chosen from the initial settings.
+        longest_overhang: `cover_tail` adds its column where the last sample lies further than this past a centre.
+        gapless: Whether the settings alone show that every signal can be inverted, so that no device need be asked.
 
     Examples:
         >>> stft = STFT(n_fft=512, hop_length=128, win_length=400.5, learn=("win_length",))
@@ -138,11 +147,10 @@ class STFT(Frame):
 
     def columns(self, length: int) -> int:
         """The number of columns for a signal of `length` samples. Training never changes it."""
-        if length < 1:
-            raise ValueError("The signal has no samples. Time is its last axis.")
+        check_length(length)
         lattice, fixed = self.lattice, self.lengths.columns
         count = lattice.count(length)
-        tail = isinstance(lattice, Hop) and lattice.overhang(length) > self._longest_overhang
+        tail = isinstance(lattice, Hop) and lattice.overhang(length) > self.longest_overhang
         if fixed == 1:
             return count + tail
         if fixed not in (count, count + tail):
@@ -151,6 +159,13 @@ class STFT(Frame):
                 f"{count + tail}. A table over time fits only the length that it was made for."
             )
         return fixed
+
+    def taper(self, like: Tensor) -> Tensor:
+        """The present window `(n_fft,)` of an STFT that has only one, in the precision and on the device of `like`."""
+        if self._fixed is not None:
+            return self._fixed.taper(like)
+        offsets = segment_offsets(self.n_fft, torch.float64, self.lengths.initial.device)
+        return matched(self.window(offsets, self.lengths.table(torch.float64).view(1)), like)
 
     def forward(self, x: Tensor) -> Tensor:
         """Transform `(..., time)` into complex coefficients `(..., frequency, time)`."""
@@ -179,20 +194,18 @@ class STFT(Frame):
             return fixed.map(x, function)
         if not x.ndim:
             raise ValueError("The signal is a single number. Give a tensor of shape (..., time).")
+        if is_empty(x):
+            return empty_result(lambda one: self.map(one, function, windows=windows), x)
         *batch, length = x.shape
-        count, n_fft = self.columns(length), self.n_fft
-        if not x.numel():
-            raise ValueError(f"The batch is empty: it has shape {tuple(x.shape)}.")
+        count, n_fft, kernel = self.columns(length), self.n_fft, self.kernel
         x = x.reshape(-1, length)
         if self._two_sided:
-            x = x.to(x.dtype.to_complex())
+            x = x.to(complex_dtype(x.dtype))
         starts, shift = self._place(count)
-        segments = segment(reflect(x, n_fft // 2) if self.pad_mode == "reflect" else x, n_fft, starts)
-        kernel = self._kernel
+        size = block_size((1 + 3 * len(windows)) * len(x) * kernel.cost(), x)
+        parts = segment_blocks(reflect(x, n_fft // 2) if self.pad_mode == "reflect" else x, n_fft, starts, size)
         if fixed is not None and not windows:
             taper = fixed.taper(x)
-            size = block_size(len(x) * kernel.cost(), x)
-            parts = (segments,) if size >= count else segments.split(size, 1)
             blocks = (function(dft(part * taper)) for part in parts)
         else:
             rows = n_fft if x.is_complex() else n_fft // 2 + 1
@@ -205,7 +218,7 @@ class STFT(Frame):
                     spectra = [c * phase for c in spectra]
                 return function(*spectra)
 
-            blocks = (analyse(*block) for block in self._blocks(segments, shift, rows, 1 + 3 * len(windows)))
+            blocks = (analyse(*block) for block in self._with_windows(parts, size, shift, rows, x))
         result = join(blocks, count, 1)
         return result.reshape(*batch, *result.shape[1:]).mT
 
@@ -223,29 +236,35 @@ class STFT(Frame):
             raise ValueError(
                 f"A signal of length={length} has coefficients of shape (..., {rows}, {count}), not {tuple(c.shape)}."
             )
+        if is_empty(c, 2):
+            return empty_result(lambda one: self.adjoint(one, length), c, 2)
         starts, shift = self._place(count)
-        spectra = c.mT.reshape(-1, count, rows).to(c.dtype.to_complex())
+        spectra = c.mT.reshape(-1, count, rows).to(complex_dtype(c.dtype))
+        size = block_size(len(spectra) * self.kernel.cost(), c)
+        parts = spectra.split(size, 1) if size < count else (spectra,)
 
         def synthesise(part: Tensor, lengths: Tensor, shift: Tensor | None) -> Tensor:
             part = part if shift is None else part * self._phase(-shift, rows)
-            return self._kernel.synthesise(self.window, part, lengths, shift)
+            return self.kernel.synthesise(self.window, part, lengths, shift)
 
-        segments = join((synthesise(*block) for block in self._blocks(spectra, shift, rows)), count, 1)
-        return self._overlap_add(segments, starts, length).reshape(*c.shape[:-2], length)
+        if self._fixed is not None:
+            taper = self._fixed.taper(c)
+            blocks = (dft_adjoint(part, n_fft).mul_(taper) for part in parts)
+        else:
+            blocks = (synthesise(*block) for block in self._with_windows(parts, size, shift, rows, c))
+        return self._overlap_add(blocks, starts, length).contiguous().view(*c.shape[:-2], length)
 
     def operator(self, length: int) -> FrameOperator:
         """The frame operator: diagonal, unless windows vary with frequency."""
-        count = self.columns(length)
-        starts, shift = self._place(count)
-        lengths = self.lengths.table(torch.float64)
-        gain = self._overlap_add(coverage(self.window, self.n_fft, lengths, shift).expand(count, -1), starts, length)
-
-        def explain(weak: Tensor) -> str:
-            return explain_gaps(weak, self.lattice.centres(count).detach(), lengths.detach())
-
-        if self.lengths.rows == 1:
-            return Diagonal(self, gain, explain)
-        return MatrixFree(self, gain.detach(), explain, complex_signals=self._two_sided)
+        fixed = self._fixed
+        if fixed is None:
+            return self._operator(length)
+        loop = fixed.loop(length)
+        key = length - loop.turns * loop.period, self.lengths.initial.device
+        if fixed.last is None or fixed.last[0] != key:
+            with torch.inference_mode(False):  # or it could not serve a later backward pass
+                fixed.last = key, cast(Diagonal, self._operator(key[0])).gain
+        return Diagonal(self, fixed.last[1], self._explain, self.gapless, loop)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module as it was before any training."""
@@ -275,18 +294,19 @@ class STFT(Frame):
         self._two_sided = lengths.rows == n_fft
         on_grid = isinstance(lattice, Hop) and lattice.stride is not None
         same_windows = on_grid and lengths.columns == 1
-        self._kernel: Kernel = SharedWindow(n_fft)
+        self.kernel: Kernel = SharedWindow(n_fft)
         if lengths.rows > 1:
             exact = same_windows and n_fft <= _LARGEST_MATRIX
             ladder = not exact and design_ladder(self.window, n_fft, lengths.low, lengths.high, self.tolerance)
-            self._kernel = ladder or DirectSum(n_fft, shared=same_windows)
-        self._longest_overhang = math.inf
+            self.kernel = ladder or DirectSum(n_fft, shared=same_windows)
+        self.longest_overhang = math.inf
         if self.cover_tail and isinstance(lattice, Hop):
-            self._longest_overhang = max(self.window.reach(_WEAK_HEIGHT) * lengths.least_at_end, lattice.nominal / 2)
-        self._fixed = None
+            self.longest_overhang = max(self.window.reach(_WEAK_HEIGHT) * lengths.least_at_end, lattice.nominal / 2)
+        self._fixed, self.gapless = None, False
         if isinstance(lattice, Hop) and lattice.stride and lengths.rows == lengths.columns == 1 and not lengths.learned:
             zero_padded = self.pad_mode == "constant"
-            self._fixed = Fixed(self.window, n_fft, lengths.least, lattice.stride, self._longest_overhang, zero_padded)
+            self._fixed = Fixed(self.window, n_fft, lengths.least, lattice.stride, self.longest_overhang, zero_padded)
+            self.gapless = self.cover_tail and isinstance(self.window.shape, str) and 2 * lattice.stride <= lengths.low
 
     def _place(self, count: int) -> Placement:
         """The segments within the signal, once that is extended as `pad_mode` says."""
@@ -297,35 +317,55 @@ class STFT(Frame):
         moved = range(0, starts.stop + margin, starts.step) if isinstance(starts, range) else starts + margin
         return Placement(moved, placement.shift)
 
-    def _overlap_add(self, segments: Tensor, starts: range | Tensor, length: int) -> Tensor:
+    def _operator(self, length: int) -> Diagonal | MatrixFree:
+        count = self.columns(length)
+        starts, shift = self._place(count)
+        lengths, size = self.lengths.table(torch.float64), block_size(2 * self.n_fft, self.lengths.initial)
+        squares: Iterable[Tensor] = map(partial(coverage, self.window, self.n_fft), *_split(lengths, shift, size))
+        if len(lengths) == 1 and shift is None:
+            squares = [next(iter(squares)).expand(count, -1)]
+        gain = self._overlap_add(squares, starts, length)
+        if self.lengths.rows == 1:
+            return Diagonal(self, gain, self._explain)
+        return MatrixFree(self, gain.detach(), self._explain, complex_signals=self._two_sided)
+
+    @torch.no_grad()
+    def _explain(self, weak: Tensor) -> str:
+        return explain_gaps(weak, self.lattice.centres(self.columns(len(weak))), self.lengths.table(torch.float64))
+
+    def _overlap_add(self, blocks: Iterable[Tensor], starts: range | Tensor, length: int) -> Tensor:
         if self.pad_mode == "constant":
-            return overlap_add(segments, starts, length)
+            return overlap_add_blocks(blocks, starts, length)
         margin = self.n_fft // 2
-        return fold_back(overlap_add(segments, starts, length + 2 * margin), margin)
+        return fold_back(overlap_add_blocks(blocks, starts, length + 2 * margin), margin)
 
-    def _blocks(
-        self, data: Tensor, shift: Tensor | None, rows: int, weight: int = 1
+    def _with_windows(
+        self, blocks: Iterable[Tensor], size: int, shift: Tensor | None, rows: int, like: Tensor
     ) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-        """Cut `(item, segment, ...)` into blocks of segments, each with its window lengths and shifts.
-
-        `weight` is how many times the usual temporaries the work on a block holds.
-        """
-        dtype, count = data.dtype.to_real(), data.shape[1]
-        size = block_size(weight * len(data) * self._kernel.cost(), data)
-        lengths = self.lengths.table(dtype, rows).to(data.device)
-        if shift is not None:
-            lengths = lengths.expand(count, -1)
-        return zip(
-            data.split(size, 1),
-            lengths.split(size) if len(lengths) > 1 else repeat(lengths),
-            repeat(None) if shift is None else shift.to(lengths).split(size),
-            strict=False,
-        )
+        """Each block of `size` segments, with its window lengths and shifts."""
+        lengths = self.lengths.table(real_dtype(like.dtype), rows).to(like.device)
+        return zip(blocks, *_split(lengths, None if shift is None else shift.to(lengths), size), strict=False)
 
     def _phase(self, shift: Tensor, rows: int) -> Tensor:
         """The factor that moves the origin of phase along with a window that lies between samples."""
         angle = shift * signed_bins(self.n_fft, rows, shift.device) * (2 * math.pi / self.n_fft)
         return torch.complex(angle.cos(), angle.sin())
+
+
+def rescaled(stft: STFT, scale: Scale) -> STFT:
+    """The same transform, sharing every parameter, with its windows scaled in another way."""
+    other = copy.copy(stft)
+    other.window = replace(stft.window, scale=scale)
+    other._fixed = stft._fixed and replace(stft._fixed, window=other.window, last=None)
+    return other
+
+
+def _split(lengths: Tensor, shift: Tensor | None, size: int) -> tuple[Iterable[Tensor], Iterable[Tensor | None]]:
+    """The window lengths and the shifts of each `size` segments."""
+    return (
+        lengths.split(size) if len(lengths) > 1 else repeat(lengths),
+        repeat(None) if shift is None else shift.split(size),
+    )
 
 
 def _prepare_again(stft: STFT, _: object) -> None:

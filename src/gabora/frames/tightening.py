@@ -14,7 +14,7 @@ from torch.nn.utils import parametrize
 
 from gabora.dsp.correlation import real_rows
 from gabora.dsp.fourier import power
-from gabora.dsp.precision import widened
+from gabora.dsp.precision import complex_dtype, real_dtype, widened
 from gabora.dsp.solvers import conjugate_gradients
 from gabora.frames import polyphase
 from gabora.frames.enclosure import enclose
@@ -85,7 +85,7 @@ def tighten(layer: Layer, *, max_condition: float = 1.0001, gain: float | None =
 
 def _check_reached(filters: Tensor, dtype: torch.dtype, stride: int, wanted: float) -> None:
     """Refuse filters that are not tight enough once they are stored as `dtype`."""
-    rounded = widened(filters.to(dtype.to_complex() if filters.is_complex() else dtype.to_real()))
+    rounded = widened(filters.to(complex_dtype(dtype) if filters.is_complex() else real_dtype(dtype)))
     reached = _condition(polyphase.taps_of(rounded, stride))
     if reached <= wanted:
         return

@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import join
+from gabora.dsp.fourier import raised
 from gabora.dsp.precision import widened
 from gabora.dsp.source import Source
 from gabora.features.scattering import GaborScattering
-from gabora.features.spectrogram import Spectrogram, raised
+from gabora.features.spectrogram import Spectrogram
 from gabora.frames.nsgt import NSGT
 from gabora.frames.stft import STFT
 from gabora.io.features import SUFFIX, read_settings, write_features

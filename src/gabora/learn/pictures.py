@@ -73,7 +73,8 @@ class Envelopes(Picture):
         if isinstance(self.bank, NSGT):  # its further columns lie past the end of the signal
             values = values[..., : length // self.bank.hop_length + 1]
         rows = values.reshape(-1, 1, values.shape[-1])
-        return avg_pool1d(rows, min(self.pool, rows.shape[-1]), ceil_mode=True).view(*values.shape[:-1], -1)
+        means = avg_pool1d(rows, min(self.pool, rows.shape[-1]), ceil_mode=True)
+        return means.view(*values.shape[:-1], means.shape[-1])
 
 
 class ScatteringImage(nn.Module):

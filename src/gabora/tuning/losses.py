@@ -7,13 +7,20 @@ not depend on level, and is zero on silence. All take the same two options:
 - `reduction`: `"mean"` over items, the default, or `"none"` for one value each.
 """
 
+import math
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import product
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gabora.dsp.fourier import modulus
+from gabora.dsp.blocks import block_size, join
+from gabora.dsp.devices import send
+from gabora.dsp.fourier import modulus, raised
+from gabora.dsp.memory import room
 from gabora.dsp.precision import working
 from gabora.tuning.stability import condition, tightness
 
@@ -41,10 +48,12 @@ def renyi_entropy(
         raise ValueError(f"order={order} is not positive.")
     if order == 1:
         return entropy(magnitude, lengths=lengths, reduction=reduction)
-    share = _shares(magnitude, lengths)
-    peak = _nonzero(share.detach().amax(_PLANE))  # relative to the peak, high powers cannot underflow
-    total = ((share / peak[..., None, None]).clamp_min(_TINY).pow(order) * (share > 0)).sum(_PLANE)
-    return _reduce((_nonzero(total).log() + order * peak.log()) / (1 - order), reduction)
+    magnitude = _magnitudes(magnitude, lengths)
+    peak = _nonzero(magnitude.detach().amax(_PLANE, keepdim=True))  # relative to it, high powers cannot underflow
+    ratios = (block / peak for block in _blocks(magnitude))
+    powers = _nonzero(_total(raised(ratio, order) for ratio in ratios))
+    total = _nonzero(magnitude.sum(_PLANE) / peak[..., 0, 0])
+    return _reduce((powers.log() - order * total.log()) / (1 - order), reduction)
 
 
 def kurtosis(
@@ -55,17 +64,18 @@ def kurtosis(
     Segments weigh the same by default, and silent ones never count.
     """
     magnitude = _magnitudes(magnitude, lengths)
-    peak = magnitude.detach().amax(-2, keepdim=True)
-    energy = (magnitude / _nonzero(peak)).square()
-    per_segment = energy.square().mean(-2) / _nonzero(energy.mean(-2)).square()
-    weights = (peak[..., 0, :] != 0) * (magnitude.new_ones(()) if weights is None else weights)
+    per_segment = join(map(_kurtoses, _blocks(magnitude)), magnitude.shape[-1], -1)
+    weights = per_segment.detach().sign() if weights is None else per_segment.detach().sign() * weights
     return _reduce(-(weights * per_segment).sum(-1) / _nonzero(weights.sum(-1)), reduction)
 
 
 def l1_over_l2(magnitude: Tensor, *, lengths: Tensor | None = None, reduction: Reduction = "mean") -> Tensor:
     """The ratio of the ℓ¹ norm to the ℓ² norm: the root of the number of bins that are effectively in use."""
-    share = _shares(magnitude, lengths)
-    return _reduce(share.detach().sum(_PLANE).sign() * _nonzero(share.square().sum(_PLANE)).rsqrt(), reduction)
+    magnitude = _magnitudes(magnitude, lengths)
+    total = magnitude.sum(_PLANE)
+    scale = _nonzero(total.detach()).reciprocal()  # squares of shares cannot underflow
+    squares = _total((block * scale[..., None, None]).square() for block in _blocks(magnitude))
+    return _reduce(total * scale * _nonzero(squares).rsqrt(), reduction)
 
 
 def total_variation(win_length: Tensor, *, radius: int = 1, guide: Tensor | None = None) -> Tensor:
@@ -80,14 +90,16 @@ def total_variation(win_length: Tensor, *, radius: int = 1, guide: Tensor | None
         guide: Sets γ_ij = exp(-(g_i - g_j)²), so that lengths may change where the guide does. Without it γ = 1.
     """
     table = torch.atleast_2d(working(win_length))
-    reach = [min(radius, size - 1) for size in table.shape[-2:]]
+    rows, columns = (min(radius, size - 1) for size in table.shape[-2:])
     total = 0 * table
-    for up in range(-reach[0], reach[0] + 1):
-        for later in range(-reach[1], reach[1] + 1):
-            if up or later:
-                squares = _differences(table, up, later).square()
-                total = total + (squares if guide is None else squares / _differences(guide, up, later).square().exp())
-    return (_nonzero(total).sqrt() * (total != 0)).sum()
+    for offset in product(range(rows + 1), range(-columns, columns + 1)):
+        if offset > (0, 0):  # a pair of neighbours adds the same to both
+            here, there = _margins(*offset)
+            squares = (_inside(table, here) - _inside(table, there)).square()
+            if guide is not None:
+                squares = squares / (_inside(guide, here) - _inside(guide, there)).square().exp()
+            total = total.add_(pad(squares, here)).add_(pad(squares, there))
+    return raised(total, 0.5).sum()
 
 
 class _Entropy(torch.autograd.Function):
@@ -113,14 +125,23 @@ class _Entropy(torch.autograd.Function):
     @staticmethod
     def log_shares(magnitude: Tensor) -> tuple[Tensor, Tensor]:
         total = _nonzero(magnitude.sum(_PLANE, keepdim=True))
-        return (magnitude / total).add_(_TINY).log_(), total
+        return torch.div(magnitude, total, out=room(magnitude, total)).add_(_TINY).log_(), total
 
 
-def _differences(table: Tensor, up: int, later: int) -> Tensor:
-    """Each entry less its neighbour at the given offsets, and zero where that neighbour does not exist."""
-    here = (max(-later, 0), max(later, 0), max(-up, 0), max(up, 0))
-    there = (here[1], here[0], here[3], here[2])
-    return pad(pad(table, [-n for n in here]) - pad(table, [-n for n in there]), here)
+def _margins(up: int, later: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """What to cut from a table, in the order of `pad`, to leave the entries with such a neighbour, and those."""
+    return (max(-later, 0), max(later, 0), 0, up), (max(later, 0), max(-later, 0), up, 0)
+
+
+def _inside(table: Tensor, margins: tuple[int, ...]) -> Tensor:
+    left, right, top, bottom = margins
+    return table[..., top : table.shape[-2] - bottom, left : table.shape[-1] - right]
+
+
+def _kurtoses(magnitude: Tensor) -> Tensor:
+    """That of each segment: at least one, or zero if it is silent."""
+    energy = (magnitude / _nonzero(magnitude.detach().amax(-2, keepdim=True))).square()
+    return energy.square().mean(-2) / _nonzero(energy.mean(-2)).square()
 
 
 def _magnitudes(magnitude: Tensor, lengths: Tensor | None) -> Tensor:
@@ -132,16 +153,21 @@ def _magnitudes(magnitude: Tensor, lengths: Tensor | None) -> Tensor:
     if lengths is None:
         return magnitude
     columns = torch.arange(magnitude.shape[-1], device=magnitude.device)
-    return torch.where(columns < torch.as_tensor(lengths, device=magnitude.device)[..., None, None], magnitude, 0)
+    return torch.where(columns < send(lengths, magnitude.device)[..., None, None], magnitude, 0)
 
 
-def _shares(magnitude: Tensor, lengths: Tensor | None) -> Tensor:
-    magnitude = _magnitudes(magnitude, lengths)
-    return magnitude * _nonzero(magnitude.sum(_PLANE, keepdim=True)).reciprocal()
+def _blocks(magnitude: Tensor) -> Sequence[Tensor]:
+    size = block_size(math.prod(magnitude.shape[:-1]), magnitude)
+    return magnitude.split(size, -1) if size < magnitude.shape[-1] else (magnitude,)
+
+
+def _total(blocks: Iterable[Tensor]) -> Tensor:
+    return reduce(torch.add, (block.sum(_PLANE) for block in blocks))
 
 
 def _nonzero(divisor: Tensor) -> Tensor:
-    return torch.where(divisor == 0, 1, divisor)
+    """One in place of zero, where none is negative."""
+    return torch.threshold(divisor, 0, 1)
 
 
 def _reduce(per_item: Tensor, reduction: Reduction) -> Tensor:

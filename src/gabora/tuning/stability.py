@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gabora.dsp.correlation import dilate
 from gabora.dsp.fourier import multiplicity, power
-from gabora.dsp.precision import widened
+from gabora.dsp.precision import real_dtype, widened
 from gabora.frames import polyphase
 from gabora.frames.filterbank import Filterbank, check_one_input
 
@@ -59,4 +59,4 @@ def _ratio(numerator: Tensor, divisor: Tensor) -> Tensor:
 
 
 def _like(bank: Filterbank | nn.Conv1d, loss: Tensor) -> Tensor:
-    return loss if bank.weight.dtype.to_real() is torch.float64 else loss.float()
+    return loss if real_dtype(bank.weight.dtype) is torch.float64 else loss.float()

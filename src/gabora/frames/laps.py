@@ -1,0 +1,56 @@
+"""A Gabor frame whose window is short: each windowed segment is wrapped around the channels in a few laps."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gabora.dsp.blocks import block_size, join
+from gabora.dsp.fourier import dft, dft_adjoint
+from gabora.dsp.memory import room
+from gabora.dsp.segments import overlap_add_blocks, segment_blocks
+
+
+class Laps:
+    """The transform of real signals with one `period`, by a `window` that is centred on its sample `n // 2`.
+
+    Attributes:
+        window: `(lap, n_fft)`, between zeros that bring its centre to the centre of a lap.
+        lead: How many of those values come before its centre.
+    """
+
+    def __init__(self, window: Tensor, hop: int, n_fft: int, period: int) -> None:
+        zeros = (n_fft // 2 - len(window) // 2) % n_fft
+        self.window = pad(window, (zeros, -(zeros + len(window)) % n_fft)).view(-1, n_fft)
+        self.lead, self.period = zeros + len(window) // 2, period
+        self._starts, self._size = range(0, period, hop), self.window.numel()
+
+    def analyse(self, x: Tensor) -> Tensor:
+        """`(item, time)`, with zeros up to the period, to `(item, segment, frequency)`."""
+        head, tail = (self._read(x, samples) for samples in self._margins(x))
+        parts = head, x, x.new_zeros(len(x), self.period - x.shape[1]), tail
+        wrapped = torch.cat(parts, 1, out=room(x, shape=(len(x), self.period + self._size)))
+        segments = segment_blocks(wrapped, self._size, self._starts, block_size(len(x) * self._size // 2, x))
+        return join((dft(self._folded(block)) for block in segments), len(self._starts), 1)
+
+    def synthesise(self, c: Tensor) -> Tensor:
+        """The adjoint of `analyse`, over the whole period."""
+        n_fft, parts = self.window.shape[1], c.split(block_size(len(c) * self._size // 2, c), 1)
+        blocks = ((dft_adjoint(part, n_fft)[..., None, :] * self.window).flatten(-2) for part in parts)
+        wrapped = overlap_add_blocks(blocks, self._starts, self.period + self._size)
+        head, body, tail = wrapped.split([self.lead, self.period, self._size - self.lead], 1)
+        return body.index_add(1, torch.cat(self._margins(c)), torch.cat([head, tail], 1))
+
+    def _margins(self, like: Tensor) -> tuple[Tensor, ...]:
+        """The samples that segments meet before the period, and after it."""
+        samples = torch.arange(-self.lead, self._size - self.lead, device=like.device) % self.period
+        return samples.split([self.lead, self._size - self.lead])
+
+    def _read(self, x: Tensor, samples: Tensor) -> Tensor:
+        return x.index_select(1, samples.clamp_max(x.shape[1] - 1)) * (samples < x.shape[1])
+
+    def _folded(self, segments: Tensor) -> Tensor:
+        laps = zip(segments.unflatten(-1, self.window.shape).unbind(-2), self.window, strict=True)
+        total = torch.mul(*next(laps))
+        for samples, window in laps:
+            total.addcmul_(samples, window)
+        return total
