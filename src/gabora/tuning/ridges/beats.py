@@ -23,35 +23,35 @@ _MISFIT = 0.2  # the share of the beat in power that it may leave unexplained
 _LEAST_HEIGHT = 2  # its power over that of noise
 
 
-class Beats:
-    """Finds lines that a window of `length` steps keeps out and a shorter one lets in. `present` weights each step."""
+def beats_found(lines: Tensor, present: Tensor, densities: Tensor, length: float, stride: int) -> Tensor:
+    """Where a window of `length` steps keeps out a second line that a shorter one lets in, at every `stride`th step.
 
-    def __init__(self, length: float, present: Tensor) -> None:
-        self.length, self.present = length, present
-        self.windows = Sliding(length, present), Sliding(length / WIDER, present)
-        self.masses = [window.sum(present).clamp_min(1e-6) for window in self.windows]
-        self.span = Sliding(_SPAN * length, present)
-        # A window that an end cuts short keeps nothing out, so near an end the verdict comes from further in.
-        count = len(present)
-        margin = min(math.ceil(_SPAN * length * 2 / 3), (count - 1) // 2)
-        self.inward = torch.arange(count, device=present.device).clamp(margin, count - 1 - margin)
-
-    def found(self, line: Tensor, density: Tensor) -> Tensor:
-        """Where a second line lies beside a complex one at zero hertz, in noise of `density`."""
-        parts = self.present * torch.stack([line.real, line.imag, power(line)])
-        narrow, wide = (window.sum(parts) / mass for window, mass in zip(self.windows, self.masses, strict=True))
-        real, imag, beat = wide - narrow
-        beside = torch.complex(real, imag)
-        level, orbit = power(beside), beside * torch.complex(narrow[0], -narrow[1])
-        square, misfit = orbit * orbit, (beat - 2 * orbit.real).square()
-        speed = power(beside.diff(prepend=beside[:1])) * (self.length / (2 * math.pi)) ** 2
-        local = torch.ones_like(level), level, level**2, speed, power(orbit), square.real, square.imag, misfit
-        mass, level, squared, speed, size, real, imag, misfit = self.span.sum(self.present * torch.stack(local))
-        found = (
-            (speed > _FEWEST_BEATS**2 * level)
-            & (torch.hypot(real, imag) < _FLATTEST * size)
-            & (squared * mass < _BURSTIEST * level * level)
-            & (misfit < _MISFIT * 2 * size)
-            & (level > _LEAST_HEIGHT * mass * density * WIDER / self.length)
-        )
-        return found[self.inward]
+    Args:
+        lines: Complex, at zero hertz, `(line, step)`.
+        present: The weight of each step.
+        densities: Of the noise around each line, at every `stride`th step.
+        length: Of the window.
+        stride: At most an eighth of the shorter window.
+    """
+    parts = present * torch.cat([lines.real, lines.imag, power(lines), torch.ones_like(lines.real[:1])])
+    sums = (Sliding(each, len(present), stride).sum(parts) for each in (length, length / WIDER))
+    narrow, wide = ((total[:-1] / total[-1].clamp_min(1e-6)).unflatten(0, (3, -1)) for total in sums)
+    real, imag, beat = wide - narrow
+    present, steps = present[::stride], length / stride
+    beside = torch.complex(real, imag)
+    level, orbit = power(beside), beside * torch.complex(narrow[0], -narrow[1])
+    square, misfit = orbit * orbit, beat.sub(orbit.real, alpha=2).square()
+    speed = power(beside.diff(prepend=beside[:, :1]))
+    local = torch.ones_like(level), level, level**2, speed, power(orbit), square.real, square.imag, misfit
+    span = Sliding(_SPAN * steps, len(present))
+    mass, level, squared, speed, size, real, imag, misfit = span.sum(torch.stack(local).mul_(present))
+    found = (
+        (speed > (2 * math.pi * _FEWEST_BEATS / steps) ** 2 * level)
+        & (torch.hypot(real, imag) < _FLATTEST * size)
+        & (squared * mass < _BURSTIEST * level * level)
+        & (misfit < _MISFIT * 2 * size)
+        & (level > (_LEAST_HEIGHT * WIDER / length) * mass * densities)
+    )
+    # A window that an end cuts short keeps nothing out, so near an end the verdict comes from further in.
+    margin = min(math.ceil(_SPAN * steps * 2 / 3), (span.count - 1) // 2)
+    return found.any(0)[torch.arange(span.count, device=found.device).clamp_(margin, span.count - 1 - margin)]

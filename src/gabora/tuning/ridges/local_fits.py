@@ -1,6 +1,7 @@
 """Weighted sums and straight-line fits under a Gaussian window that slides along a sequence."""
 
 import math
+from functools import lru_cache
 
 import torch
 from scipy.fft import next_fast_len
@@ -9,32 +10,36 @@ from torch import Tensor
 from gabora.dsp.windows import gaussian
 
 _STIFFNESS = 0.3  # holds back a slope where the data lie to one side, so that a fit does not run off past them
+_LARGEST_KEPT = 2**12
 
 
 class Sliding:
-    """A Gaussian window of unit area and `length` steps, centred on each value of sequences shaped as `like`."""
+    """A Gaussian window of unit area and `length` steps, centred on every `stride`th of `count` values in float64."""
 
-    def __init__(self, length: float, like: Tensor) -> None:
-        self.count = len(like)
-        self.size = next_fast_len(self.count + math.ceil(length), real=True)
-        self._offsets = torch.fft.fftfreq(self.size, -length / self.size, dtype=like.dtype, device=like.device)
-        self._spectra: list[Tensor] = []
+    def __init__(self, length: float, count: int, stride: int = 1) -> None:
+        self.count, self._length, self._stride = -(-count // stride), length / stride, stride
+        self._size = next_fast_len(self.count + math.ceil(self._length), real=True)
 
     def moments(self, x: Tensor, count: int) -> Tensor:
-        """Sums of real `(..., time)` times the powers from 0 of the offset in standard deviations, `(count, ...)`."""
-        for power in range(len(self._spectra), count):
-            window = gaussian(self._offsets)
-            self._spectra.append(torch.fft.rfft(window / window.sum() * (6 * self._offsets) ** power))
-        spectrum = torch.fft.rfft(x, self.size)
-        return torch.stack([torch.fft.irfft(spectrum * w, self.size)[..., : self.count] for w in self._spectra[:count]])
+        """Sums of real `(..., time)` times each power of the offset in standard deviations, `(..., count, time)`."""
+        size = self._size
+        windows = (_spectra if size <= _LARGEST_KEPT else _spectra.__wrapped__)(self._length, size, count, x.device)
+        spectrum = torch.fft.rfft(x, size * self._stride, norm="forward")[..., None, : size // 2 + 1]
+        return torch.fft.irfft(spectrum * windows, size, norm="forward")[..., : self.count]
 
     def sum(self, x: Tensor) -> Tensor:
-        """The weighted sum of `(..., time)` about each value."""
-        return self.moments(x, 1)[0]
+        """The weighted sum of `(..., time)` about each centre."""
+        return self.moments(x, 1)[..., 0, :]
 
     def fit(self, y: Tensor, weights: Tensor) -> Tensor:
         """`y` smoothed: the value at each centre of the line that fits best around it. `weights` are positive."""
-        mass, first, second = self.moments(weights, 3)
-        second = second + _STIFFNESS * mass
-        level, slope = self.moments(weights * y, 2)
+        (mass, first, second), (level, slope, _) = self.moments(torch.stack([weights, weights * y]), 3)
+        second = second.add(mass, alpha=_STIFFNESS)
         return (second * level - first * slope) / (second * mass - first * first)
+
+
+@lru_cache(maxsize=128)
+def _spectra(length: float, size: int, count: int, device: torch.device) -> Tensor:
+    offsets = torch.fft.fftfreq(size, -length / size, dtype=torch.float64, device=device)
+    window = gaussian(offsets)
+    return torch.fft.rfft(torch.stack([window * (6 * offsets) ** power for power in range(count)])) / window.sum()

@@ -14,10 +14,11 @@ from torch import Tensor
 
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.fourier import power
+from gabora.dsp.interpolation import interpolate
 from gabora.dsp.source import Progress
 from gabora.dsp.windows import Window, segment_offsets
 from gabora.frames.stft import STFT
-from gabora.tuning.ridges.beats import WIDER, Beats
+from gabora.tuning.ridges.beats import WIDER, beats_found
 from gabora.tuning.ridges.evidence import Comb, height, order_spacing
 from gabora.tuning.ridges.local_fits import Sliding
 
@@ -27,6 +28,7 @@ FIRST_WINDOW = 4
 _ROUNDS = 3
 _EDGE = 2  # instants at each end whose first window reaches past the signal
 _TINY = 1e-14
+_SAMPLES_PER_WINDOW = 32
 
 _FEWEST_PERIODS = 5  # of the gap between lines, for a window to keep them apart
 _OWN_PERIODS = 3  # of that gap, below which the second line that a window lets in may be the next order
@@ -65,7 +67,7 @@ def refine(comb: Comb, hertz: Tensor, lengths: Sequence[float], progress: Progre
     spacing = order_spacing(comb.orders)
     for done in range(_ROUNDS):
         progress("refining", done / _ROUNDS)
-        carrier = Sliding(2 * FIRST_WINDOW, track).fit(track, confidence + _LEAST_WEIGHT).clamp(low, high)
+        carrier = Sliding(2 * FIRST_WINDOW, len(track)).fit(track, confidence + _LEAST_WEIGHT).clamp(low, high)
         lines = _turn_back(comb, carrier)
         confidence = _confidence(lines, spacing * carrier)
         estimates = _estimates(lines, comb.orders, carrier, track, confidence + _LEAST_WEIGHT, lengths)
@@ -111,7 +113,7 @@ def _confidence(lines: Tensor, gap: Tensor) -> Tensor:
         return height(power(c[..., :1]), (power(c[..., beside]) / droop).median(-1, keepdim=True).values)
 
     total = stft.map(lines, line_height).sum(0)[0, :-1].double() / math.sqrt(len(lines))
-    total, mass = Sliding(shortest, gap).sum(torch.stack([total, torch.ones_like(total)]))
+    total, mass = Sliding(shortest, len(gap)).sum(torch.stack([total, torch.ones_like(total)]))
     return ((total / mass - _CHANCE) / (_CERTAIN - _CHANCE)).clamp(0, 1)
 
 
@@ -123,44 +125,64 @@ def _estimates(
     Within a window, a line's drift in phase gives its frequency. Noise disturbs its level just as much as its phase, so
     the drift in level gives the noise, whatever its colour, and with that the weight of each order.
     """
-    present = torch.zeros_like(track)
+    count, multiples = len(track), track.new_tensor(orders)[:, None]
+    present, needed = torch.zeros_like(track), torch.zeros_like(track)
     present[_EDGE:-_EDGE] = 1
-    floor = _LEAKAGE * sum(map(power, lines)) + _TINY
-    needed = torch.zeros_like(track)
-    densities: dict[float, Tensor] = {}
+    floor = _LEAKAGE * power(lines).sum(0) + _TINY
+    gap, instants = order_spacing(orders) * carrier, torch.arange(count, device=track.device)
+    size = block_size(16 * count, track)
+    densities, stride = torch.full_like(lines.real, math.inf, dtype=track.dtype), 1
     for length in lengths:
-        window, span = Sliding(length, track), Sliding(_NOISE_SPAN * length, track)
-        guess = window.fit(track, weights)
-        turns = _turns(guess - carrier)
-        mass, first, second = window.moments(present, 3)
-        centre = first / mass
-        spread = second / mass - centre * centre
-        span_mass = span.sum(mass)
-        pull, information, clarity = (torch.full_like(track, start) for start in (0, _TINY, _TINY))
-        beats, crowded = Beats(length, present), torch.zeros_like(track, dtype=torch.bool)
-        for order, line in zip(orders, lines, strict=True):
+        # What a long window gives changes slowly, so it is worked out at every few instants.
+        while 2 * stride * _SAMPLES_PER_WINDOW <= length:
+            densities, floor, stride = densities[:, ::2], floor[::2], 2 * stride
+        guess = Sliding(length, count).fit(track, weights)
+        turns, window = _turns(guess - carrier), _Window(length, present, stride)
+        stranger = gap > _OWN_PERIODS * WIDER / length
+        crowded, totals = torch.zeros_like(floor, dtype=torch.bool), torch.zeros_like(floor)
+        for order, line, density in zip(*(each.split(size) for each in (multiples, lines, densities)), strict=True):
             turned = line * _wave(order * turns)
-            parts = window.moments(present * torch.view_as_real(turned).T, 2)
-            value, slope = torch.complex(parts[:, 0], parts[:, 1])
-            level = power(value) / mass
-            drift = (slope - centre * value) * value.conj() / mass
-            density = 4 * length * drift.real.square() / (level + _TINY) / spread
-            local = torch.stack([level, density, densities.get(order, density)])
-            usual, density, before = span.sum(local * mass) / span_mass
-            densities[order] = density.minimum(_NOISE_GROWTH * before).maximum(floor)
-            crowded |= beats.found(turned, densities[order])
-            weight = order * length / densities[order]
-            pull += weight * drift.imag
-            information += order * weight * level.lerp(usual * mass, _STEADYING).relu()
-            clarity += order * weight * usual.relu()
-        resolution = 6 / length / (2 * math.pi)
+            totals = totals + window.measure(turned, order, density, floor)
+            if stranger.any():
+                crowded |= beats_found(turned.cdouble(), present, density, length, stride)
+        pull, information, clarity = totals + _TINY
         faintness = _FAINT * sum(order * order for order in orders) / clarity
-        precision = information * spread
-        stranger = length / WIDER * order_spacing(orders) * carrier > _OWN_PERIODS
-        needed = needed.masked_fill(crowded & stranger, length)
-        leak = (needed > 0) * (1 - mass)  # a window that an end cuts short lets some of a second line in
-        variance = resolution**2 / 4 * ((1 + faintness**2) / precision + leak**2)
-        yield _Estimate(guess + resolution * pull / precision, variance, needed)
+        precision, resolution = information * window.spread, 6 / length / (2 * math.pi)
+        coarse = torch.stack([pull / precision, (1 + faintness**2) / precision, 1 - window.mass, crowded])
+        change, variance, cut, beating = interpolate(coarse, instants[::stride], instants, 1) if stride > 1 else coarse
+        needed = needed.masked_fill((beating > 0.5) & stranger, length)
+        leak = (needed > 0) * cut  # a window that an end cuts short lets some of a second line in
+        yield _Estimate(guess.add(change, alpha=resolution), resolution**2 / 4 * (variance + leak**2), needed)
+
+
+class _Window:
+    """One window of `length` hops at every `stride`th instant, over those that are `present`."""
+
+    def __init__(self, length: float, present: Tensor, stride: int) -> None:
+        self.length, self.present = length, present
+        self.sliding = Sliding(length, len(present), stride)
+        self.span = Sliding(_NOISE_SPAN * length / stride, self.sliding.count)
+        self.mass, first, second = self.sliding.moments(present, 3)
+        self.centre = first / self.mass
+        self.spread = second / self.mass - self.centre * self.centre
+        self.span_mass = self.span.sum(self.mass)
+
+    def measure(self, turned: Tensor, orders: Tensor, densities: Tensor, floor: Tensor) -> Tensor:
+        """The pull on the frequency, the information in it, and the clarity of some lines, `(3, instant)`.
+
+        `densities` holds the noise that the last window found around each, and is brought up to date.
+        """
+        parts = self.sliding.moments(self.present * torch.stack([turned.real, turned.imag]), 2)
+        value, slope = torch.complex(*parts).unbind(1)
+        level = power(value) / self.mass
+        drift = (slope - self.centre * value) * value.conj() / self.mass
+        density = drift.real.square() / (level + _TINY) * (4 * self.length / self.spread)
+        local = torch.stack([level, density, density if densities[0, 0].isinf() else densities])
+        usual, density, before = self.span.sum(local.mul_(self.mass)) / self.span_mass
+        densities.copy_(density.minimum(_NOISE_GROWTH * before).maximum(floor))
+        steadied = level.lerp(usual * self.mass, _STEADYING).relu()
+        terms = torch.stack([drift.imag, orders * steadied, orders * usual.relu()])
+        return (terms * (orders * self.length / densities)).sum(1)
 
 
 def _choose(estimates: Iterator[_Estimate], lengths: Sequence[float], shortest: Tensor) -> tuple[Tensor, Tensor]:
@@ -173,7 +195,7 @@ def _choose(estimates: Iterator[_Estimate], lengths: Sequence[float], shortest: 
     shortest = shortest.maximum(needs[-1])
     steps = [longer - shorter for shorter, longer in pairwise(tracks)]
     changes = [
-        Sliding(2.5 * length + 16, step).sum((step * step / variance).clamp_max(1e3))
+        Sliding(2.5 * length + 16, len(step)).sum((step * step / variance).clamp_max(1e3))
         for step, variance, length in zip(steps, variances, lengths, strict=False)
     ]
     track, chosen, share = tracks[0], torch.full_like(shortest, lengths[0]), torch.ones_like(shortest)
