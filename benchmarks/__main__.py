@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
+import warnings
 
 import torch
 
@@ -14,12 +16,14 @@ NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if 
 
 
 def main():
+    os.environ.update(KINETO_LOG_LEVEL="6", NNAUDIO_DISABLE_CITATION_REMINDER="1")  # both write between the rows
+    warnings.filterwarnings("ignore", module="librosa|audiomentations|torch_audiomentations|nnAudio2")
     modules = {name: importlib.import_module(f"benchmarks.{name}") for name in NAMES}
     suites = ["sweep", *(name for name, module in modules.items() if hasattr(module, "cases"))]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)}; all by default")
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--only", default="", metavar="TEXT", help="run only the rows whose name holds this")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="run the rows whose name holds any")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)}. Use any of {', '.join(suites)}.")

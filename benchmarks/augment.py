@@ -1,6 +1,5 @@
 """The augmentations against audiomentations, its torch port and torchaudio."""
 
-import warnings
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +16,6 @@ from benchmarks.floors import RATE, passes, stfts
 from benchmarks.harness import OnArrays, Subject
 
 FOLDER = TemporaryDirectory()
-
-warnings.filterwarnings("ignore", module="audiomentations|torch_audiomentations")
 
 
 def item_by_item(transform):

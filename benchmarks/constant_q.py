@@ -15,6 +15,7 @@ from benchmarks.floors import RATE, stfts
 from benchmarks.harness import OnArrays, Subject
 
 F_MIN, BINS = 32.7, 84
+LONGEST_DIRECT = 2**20  # samples, beyond which convolving with each filter is far the slowest way
 
 
 def constant_q(x, hop=None, rate=RATE):
@@ -22,11 +23,12 @@ def constant_q(x, hop=None, rate=RATE):
     layers = {**settings, "output_format": "Complex", "pad_mode": "constant", "verbose": False}
     invertible = cqt_pytorch.CQT(BINS // 12, 12, rate, x.shape[-1]).to(x.device)
     peers = {
-        "nnAudio2 CQT1992v2": CQT1992v2(**layers).to(x.device),
         "nnAudio2 CQT2010v2": CQT2010v2(**layers).to(x.device),
         "cqt-pytorch": lambda x: invertible.encode(x[:, None]),
         "librosa": OnArrays(partial(librosa.cqt, **settings)),
     }
+    if x.shape[-1] <= LONGEST_DIRECT:
+        peers["nnAudio2 CQT1992v2"] = CQT1992v2(**layers).to(x.device)
     return Subject(gb.ConstantQ(rate, F_MIN, 12, BINS, hop_length=hop).to(x.device), x, peers)
 
 

@@ -20,7 +20,7 @@ def print_sweep(subjects, device, only):
     sizes = [f"{size}{way}" for size in SIZES for way in ("", ", both ways")]
     tables.header("Work", "Against", *sizes, "10 min takes", "Peak MiB", "10 min over 1 min")
     for name, build in subjects.items():
-        if only in name:
+        if any(text in name for text in only):
             tables.row(name, *_cells(lambda shape, build=build: build(torch.randn(shape, device=device)), device))
 
 

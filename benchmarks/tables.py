@@ -23,7 +23,7 @@ def ratio(value, *, floor):
 def print_cases(cases, device, only):
     header("Work", "gabora", "Against", "Its time", "Ratio", "Target")
     for case in cases:
-        if only not in case.work:
+        if not any(text in case.work for text in only):
             continue
         result = measure(case, device)
         found = "costs " * result.floor + ratio(result.ratio, floor=result.floor)
