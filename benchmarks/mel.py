@@ -60,11 +60,11 @@ def decibels(x):
     return Subject(gb.Decibels(), features, {"torchaudio": torchaudio.transforms.AmplitudeToDB(top_db=80)})
 
 
-def pcen(x):
+def pcen(x, learn=False):
     """Its formula has two logarithms and two exponentials."""
     features = plain(x).magnitude(x)[:, :64].contiguous()
-    peers = {"librosa": OnArrays(partial(librosa.pcen, b=0.025))}
-    return Subject(gb.PCEN(64, learn=True).to(x.device), features, peers, passes(features, 4))
+    peers = {} if learn else {"librosa": OnArrays(partial(librosa.pcen, b=0.025))}
+    return Subject(gb.PCEN(64, learn=learn).to(x.device), features, peers, passes(features, 4))
 
 
 def calibrated(x, function):
@@ -80,6 +80,7 @@ SUBJECTS = {
     "Log": log,
     "Decibels": decibels,
     "PCEN": pcen,
+    "PCEN, learned": partial(pcen, learn=True),
     "power_density": partial(calibrated, function=gb.power_density),
     "amplitude": partial(calibrated, function=gb.amplitude),
 }

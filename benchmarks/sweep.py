@@ -4,6 +4,7 @@ A module here joins with `SUBJECTS`: for each name, a function from a signal to 
 makes no sense for it.
 """
 
+import multiprocessing
 from dataclasses import replace
 
 import torch
@@ -21,7 +22,16 @@ def print_sweep(subjects, device, only):
     tables.header("Work", "Against", *sizes, "10 min takes", "Peak MiB", "10 min over 1 min")
     for name, build in subjects.items():
         if any(text in name for text in only):
-            tables.row(name, *_cells(lambda shape, build=build: build(torch.randn(shape, device=device)), device))
+            # In a process of its own, no row finds the memory that another has left warm.
+            row = multiprocessing.get_context("fork").Process(target=_print_row, args=(name, build, device))
+            row.start()
+            row.join()
+            if row.exitcode:
+                raise SystemExit(f"The row {name!r} failed.")
+
+
+def _print_row(name, build, device):
+    tables.row(name, *_cells(lambda shape: build(torch.randn(shape, device=device)), device))
 
 
 def _cells(subject_of, device):

@@ -4,7 +4,7 @@ from benchmarks.harness import measure, peak_bytes
 
 
 def header(*names):
-    print(f"| {' | '.join(names)} |\n{'|---' * len(names)}|")
+    print(f"| {' | '.join(names)} |\n{'|---' * len(names)}|", flush=True)
 
 
 def row(*cells):

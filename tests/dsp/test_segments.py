@@ -3,8 +3,8 @@ import random
 import pytest
 import torch
 
-from gabora.dsp.excerpts import excerpts
 from gabora.dsp.segments import overlap_add_blocks, segment_blocks
+from gabora.dsp.stretches import stretches
 
 
 def selection(starts, size, length):
@@ -15,7 +15,8 @@ def selection(starts, size, length):
 
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("tracked", [False, True])
-def test_segments_and_their_sum_are_a_matrix_and_its_transpose(seed, tracked):
+def test_segments_and_their_sum_are_a_matrix_and_its_transpose(seed, tracked, monkeypatch):
+    monkeypatch.setattr("gabora.dsp.blocks._FEW_VALUES", 2**15 if seed % 3 else -1)
     choose = random.Random(seed).randint
     length, size, hop, first, count, most = (choose(*r) for r in [(1, 40), (1, 12), (1, 9), (-20, 9), (1, 12), (1, 5)])
     starts = range(first, first + count * hop, hop) if seed % 2 else torch.randint(-20, 60, (count,))
@@ -31,9 +32,9 @@ def test_segments_and_their_sum_are_a_matrix_and_its_transpose(seed, tracked):
         torch.testing.assert_close(torch.autograd.grad(summed.mul_(1), c, x.detach())[0], cut)
 
 
-def test_excerpts_have_zeros_outside_and_second_derivatives():
+def test_stretches_have_zeros_outside_and_second_derivatives():
     spans = [(-9, -2), (-2, 3), (1, 4), (-1, 8), (7, 9)]
     x = torch.arange(1.0, 6, dtype=torch.float64, requires_grad=True)
     expected = [[0] * 7, [0, 0, 1, 2, 3], [2, 3, 4], [0, 1, 2, 3, 4, 5, 0, 0, 0], [0, 0]]
-    assert [part.tolist() for part in excerpts(x, spans)] == expected
-    assert torch.autograd.gradgradcheck(lambda x: torch.cat(list(excerpts(x, spans))).square(), x)
+    assert [part.tolist() for part in stretches(x, spans)] == expected
+    assert torch.autograd.gradgradcheck(lambda x: torch.cat(list(stretches(x, spans))).square(), x)

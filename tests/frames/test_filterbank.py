@@ -174,3 +174,14 @@ def test_gammatones_have_the_impulse_response_of_scipys():
     for row, hertz in zip(bank.filters.double(), (500, 3000), strict=True):
         expected = torch.from_numpy(scipy.signal.gammatone(hertz, "fir", numtaps=257, fs=16000)[0][1:]).flip(0)
         assert relative_error(row / row.norm(), expected / expected.norm()) < 1e-3
+
+
+@pytest.mark.parametrize("length", [6000, 6001])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_a_long_inverse_from_few_frequencies_is_the_least_squares_one(length, dtype):
+    bank = gb.Filterbank(torch.randn(12, 7, dtype=dtype), 3, complex_signals=dtype.is_complex)
+    c = torch.randn(2, 12, bank.columns(length), dtype=dtype)
+    operator = bank.operator(6003)
+    assert operator._decayed_count() <= 256
+    found = bank.inverse(c, length)
+    assert bank.adjoint(c - bank(found), length).abs().max() < 1e-11

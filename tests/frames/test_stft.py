@@ -181,7 +181,8 @@ def test_one_compiled_module_takes_several_lengths():
 
 @pytest.mark.parametrize("pad_mode", ["constant", "reflect"])
 @pytest.mark.parametrize(("n_fft", "hop", "window"), [(16, 4, "hann"), (15, 7, "gaussian"), (8, 5, "blackman")])
-def test_a_fixed_windows_gain_is_that_of_a_learned_one_at_every_length(n_fft, hop, window, pad_mode):
+def test_a_fixed_windows_gain_is_that_of_a_learned_one_at_every_length(n_fft, hop, window, pad_mode, monkeypatch):
+    monkeypatch.setattr(blocks, "_FEW_VALUES", -1)
     fixed, learned = (gb.STFT(n_fft, hop, window=window, pad_mode=pad_mode, learn=n) for n in ((), "win_length"))
     for length in range(1, 100):
         operator = fixed.operator(length)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import gabora as gb
-from gabora.dsp import blocks, convolution, memory
+from gabora.dsp import blocks, memory
 from tests.laws.calls import CALLS, CHECKED
 from tests.laws.subject import each, subjects
 from tests.reference.stft import relative_error
@@ -12,7 +12,7 @@ from tests.reference.stft import relative_error
 
 def as_if_long(monkeypatch):
     monkeypatch.setattr(blocks, "CPU_VALUES", 2**9)
-    monkeypatch.setattr(convolution, "_FEW_PRODUCTS", 0)
+    monkeypatch.setattr(blocks, "_FEW_VALUES", -1)
     monkeypatch.setattr(memory, "_LARGEST_REUSED", 0)
 
 

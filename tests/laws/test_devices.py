@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from gabora.dsp import blocks, convolution
+from gabora.dsp import blocks
 from tests.laws.calls import CALLS, CHECKED, INVERSES
 from tests.laws.subject import each, subjects
 
@@ -105,7 +105,7 @@ def test_no_pass_waits_for_the_device(subject):
 @each([*EVERYTHING, *CHECKED])
 def test_no_pass_loops_over_items_or_segments(subject, monkeypatch):
     monkeypatch.setattr(blocks, "CPU_VALUES", 2**40)
-    monkeypatch.setattr(convolution, "_FEW_PRODUCTS", 0)
+    monkeypatch.setattr(blocks, "_FEW_VALUES", -1)
 
     def count(items, length):
         return traced(subject.make(length), torch.randn(items, length, requires_grad=True)).count

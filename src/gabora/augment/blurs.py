@@ -13,7 +13,7 @@ from gabora.augment.level import at_level_of
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.checks import check_sample_rate
 from gabora.dsp.convolution import smooth
-from gabora.dsp.excerpts import excerpts
+from gabora.dsp.stretches import stretches
 from gabora.frames.stft import STFT
 
 MAX_TIME_OFFSETS = 1001
@@ -127,7 +127,7 @@ class SpectrogramBlur(ItemWise):
             return (part if size >= length else part[..., reach : reach + factors.shape[-1]]) * factors * by_row
 
         spans = [(first - reach, min(first + size, length) + reach) for first in range(0, length, size)]
-        y = join(map(block, excerpts(x, spans) if size < length else [x], by_column.split(size, -1)), length, -1)
+        y = join(map(block, stretches(x, spans) if size < length else [x], by_column.split(size, -1)), length, -1)
         return y, {"time_width": columns, "frequency_width": rows}
 
     def arguments(self) -> dict[str, Any]:

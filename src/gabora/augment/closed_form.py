@@ -20,9 +20,9 @@ from torch import Tensor
 
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.convolution import convolve_varying
-from gabora.dsp.excerpts import excerpts
 from gabora.dsp.precision import no_autocast
 from gabora.dsp.segments import fold_back, reflect, segment
+from gabora.dsp.stretches import stretches
 from gabora.frames.operators import Diagonal, weakest_gain
 from gabora.frames.stft import STFT
 
@@ -137,7 +137,7 @@ def _filter(x: Tensor, window: Tensor, kernel: Tensor, phase: Phase, grid: _Grid
         return convolve_varying(part.unflatten(-1, (-1, hop)), gains.unsqueeze(-3)).flatten(-2)
 
     spans = list(grid.spans(total, hop * max(2 * x.numel() // length, waves.numel() // n_fft), x))
-    parts = excerpts(x, [(span.start * hop - margin, span.stop * hop + margin) for span, _ in spans])
+    parts = stretches(x, [(span.start * hop - margin, span.stop * hop + margin) for span, _ in spans])
     return join((block(part, *span) for part, span in zip(parts, spans, strict=True)), total * hop, -1)[..., :length]
 
 

@@ -4,6 +4,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from gabora.dsp.blocks import by_columns
 from gabora.dsp.precision import matched, widened, working
 from gabora.dsp.solvers import inner
 from gabora.frames.frame import Frame
@@ -92,4 +93,4 @@ def _masked(c: Tensor, mask: Tensor) -> Tensor:
             f"A mask of shape {tuple(mask.shape)} does not fit coefficients of shape {tuple(c.shape)}. "
             "Give (frequency, time), with a size of one along an axis that it does not depend on."
         )
-    return c * matched(mask, c)
+    return by_columns(torch.mul, c, torch.atleast_2d(matched(mask, c))) if c.ndim > 1 else c * matched(mask, c)

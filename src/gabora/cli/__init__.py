@@ -76,4 +76,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that unfinished files are removed
     # By default torch's idle threads spin for milliseconds, and two commands at once then run thirty times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages, which fault in far faster
     sys.exit(run(sys.argv[1:]))

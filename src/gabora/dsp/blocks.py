@@ -1,6 +1,8 @@
 """Work cut into blocks, which keeps temporaries in the cache and memory bounded."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
+from itertools import repeat
 
 import torch
 from torch import Tensor
@@ -9,11 +11,27 @@ from gabora.dsp.memory import empty
 
 CPU_VALUES = 2**20
 _GPU_VALUES = 2**27
+_FEW_VALUES = 2**15
 
 
 def block_size(values_each: int, like: Tensor) -> int:
     """How many items of `values_each` numbers to take at a time on the device of `like`."""
     return max(1, (CPU_VALUES if like.is_cpu else _GPU_VALUES) // max(1, values_each))
+
+
+def is_small(values: int) -> bool:
+    """Whether calls take longer than arithmetic on so many values. Torch's own gradients are then the quickest."""
+    return values <= _FEW_VALUES
+
+
+def by_columns(function: Callable[..., Tensor], *tables: Tensor) -> Tensor:
+    """Apply a function that takes each column by itself to tables `(..., row, time or 1)`, a block at a time."""
+    length = max(table.shape[-1] for table in tables)
+    size = block_size(max(math.prod(table.shape[:-1]) for table in tables), tables[0])
+    if size >= length:
+        return function(*tables)
+    parts = (table.split(size, -1) if table.shape[-1] > 1 else repeat(table) for table in tables)
+    return join((block.mT for block in map(function, *parts)), length, -2).mT
 
 
 def join(blocks: Iterable[Tensor], size: int, dim: int) -> Tensor:

@@ -7,13 +7,12 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from gabora.dsp.blocks import block_size, join
+from gabora.dsp.blocks import block_size, is_small, join
 from gabora.dsp.fourier import dft
 from gabora.dsp.precision import no_autocast
 from gabora.dsp.segments import segment, segment_blocks
 
 _SHORTEST_FFT = 2**15
-_FEW_PRODUCTS = 2**16  # these take less time than a call for each tap would
 _TILE = 32
 
 
@@ -83,7 +82,7 @@ def convolve_varying(table: Tensor, kernels: Tensor) -> Tensor:
         `(..., rows, columns)`, with `out[r, c] = Σ kernels[q, p, r, c] table[r + Q - 1 - q, c + P - 1 - p]`.
     """
     height, width = kernels.shape[-4:-2]
-    if max(table.numel() * height * width, kernels.numel()) <= _FEW_PRODUCTS:
+    if is_small(max(table.numel() * height * width, kernels.numel()) // 2):
         return (_shifted(table, kernels) * kernels.flip(-4, -3)).sum((-4, -3))
     tracked = table.requires_grad or kernels.requires_grad
     return _Varying.apply(table, kernels) if tracked else _Varying.forward(table, kernels)

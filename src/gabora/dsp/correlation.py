@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv1d, conv_transpose1d, pad
+from torch.nn.functional import conv1d, pad
 
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.fourier import dft
 from gabora.dsp.precision import no_autocast
-from gabora.dsp.segments import overlap_add, segment
+from gabora.dsp.segments import overlap_add, overlap_add_blocks, segment
 
 # The cost of the FFT route, in multiply-adds of a direct float32 convolution.
 _FFT_SETUP = 20_000_000
 _FFT_SAMPLE = 160
 _FFT_PRODUCT = 6
-_DOUBLE_PENALTY = 4  # direct convolution has no fast kernel in float64
+_SLOW_DIRECT = 4  # a multiply-add where there is no fast kernel: in float64, and in the adjoint
 
 
 def correlate(x: Tensor, filters: Tensor, stride: int = 1, dilation: int = 1) -> Tensor:
@@ -33,7 +33,7 @@ def correlate(x: Tensor, filters: Tensor, stride: int = 1, dilation: int = 1) ->
     span = (filters.shape[1] - 1) * dilation + 1
     columns = (length - span) // stride + 1
     with no_autocast(x):
-        if size := _fft_size(math.prod(batch), columns, filters, stride, dilation):
+        if size := _fft_size(math.prod(batch), columns, filters, stride, dilation, x.dtype is torch.float64):
             c = _overlap_save(x.reshape(-1, length), dilate(filters, dilation), stride, columns, size)
         elif _convolution_rounds(x):
             c = filters @ x.reshape(-1, length).unfold(-1, span, stride)[..., ::dilation].mT
@@ -52,13 +52,13 @@ def correlate_adjoint(c: Tensor, filters: Tensor, stride: int = 1, dilation: int
     *batch, rows, columns = c.shape
     c = c.reshape(-1, rows, columns)
     with no_autocast(c):
-        if size := _fft_size(len(c), columns, filters, stride, dilation):
+        if size := _fft_size(len(c), columns, filters, stride, dilation, True):
             x = _overlap_add(c, dilate(filters, dilation), stride, size)
-        elif _convolution_rounds(c):
-            segments, starts = c.mT @ dilate(filters, dilation), range(0, columns * stride, stride)
-            x = overlap_add(segments, starts, starts[-1] + segments.shape[-1])
-        else:
-            x = conv_transpose1d(c, filters.unsqueeze(1), stride=stride, dilation=dilation)
+        else:  # several times faster than a transposed convolution
+            filters = dilate(filters, dilation)
+            most = block_size(len(c) * filters.shape[1], c)
+            blocks = (part.mT @ filters for part in (c.split(most, 2) if most < columns else [c]))
+            x = overlap_add_blocks(blocks, range(0, columns * stride, stride), (columns - 1) * stride + len(filters.T))
     return x.reshape(*batch, x.shape[-1])
 
 
@@ -86,10 +86,10 @@ def _convolution_rounds(x: Tensor) -> bool:
     return x.is_cuda and x.dtype is torch.float32
 
 
-def _fft_size(items: int, columns: int, filters: Tensor, stride: int, dilation: int) -> int:
+def _fft_size(items: int, columns: int, filters: Tensor, stride: int, dilation: int, slow: bool = False) -> int:
     """The cheapest FFT size for each phase, or zero if direct convolution is cheaper still."""
     rows, length = filters.shape
-    direct = items * columns * rows * length * (_DOUBLE_PENALTY if filters.dtype is torch.float64 else 1)
+    direct = items * columns * rows * length * (_SLOW_DIRECT if slow else 1)
     if direct <= _FFT_SETUP:
         return 0
     taps = (length - 1) * dilation // stride + 1

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gabora.dsp.blocks import is_small
 from gabora.dsp.precision import real_dtype
 
 
@@ -12,7 +13,7 @@ def dft(x: Tensor) -> Tensor:
     """The DFT along the last axis: one-sided for real `x`, two-sided for complex."""
     if x.is_complex():
         return torch.fft.fft(x)
-    return _RealDFT.apply(x) if x.requires_grad else torch.fft.rfft(x)
+    return _RealDFT.apply(x) if x.requires_grad and not is_small(x.numel()) else torch.fft.rfft(x)
 
 
 def dft_adjoint(c: Tensor, n_fft: int) -> Tensor:
@@ -39,7 +40,7 @@ def power(c: Tensor) -> Tensor:
     """The squared modulus of a real or complex tensor."""
     if not c.is_complex():
         return c * c
-    return _Power.apply(c) if c.requires_grad else _Power.forward(c)
+    return _Power.apply(c) if c.requires_grad and not is_small(c.numel()) else _Power.forward(c)
 
 
 def modulus(c: Tensor) -> Tensor:

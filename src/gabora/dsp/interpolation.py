@@ -9,8 +9,9 @@ def interpolate(table: Tensor, knots: Tensor, at: Tensor, dim: int) -> Tensor:
     if table.shape[dim] == 1:
         return table
     knots, at = knots.double(), at.double()
-    after = torch.searchsorted(knots, at.contiguous()).clamp(1, len(knots) - 1)
-    share = ((at - knots[after - 1]) / (knots[after] - knots[after - 1])).clamp(0, 1)
+    before = torch.searchsorted(knots[1:-1], at.contiguous())
+    after, start = before + 1, knots.take(before)
+    share = ((at - start) / (knots.take(after) - start)).clamp(0, 1)
     shape = [1] * table.ndim
     shape[dim] = -1
-    return torch.lerp(table.index_select(dim, after - 1), table.index_select(dim, after), share.to(table).view(shape))
+    return torch.lerp(table.index_select(dim, before), table.index_select(dim, after), share.to(table).view(shape))

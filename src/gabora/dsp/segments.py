@@ -1,5 +1,6 @@
 """Cutting a signal into segments, and the adjoint: adding segments back where they came from."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gabora.dsp.excerpts import excerpt, excerpts
+from gabora.dsp.blocks import is_small
 from gabora.dsp.memory import empty, room
+from gabora.dsp.stretches import stretch, stretches
 
 
 def segment(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
@@ -16,6 +18,8 @@ def segment(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
 
     A `range` of starts gives a view of the padded signal; a tensor of them gives a copy.
     """
+    if isinstance(starts, range) and is_small(math.prod(x.shape[:-1]) * _count(starts) * size):
+        return _Segment.forward(x, size, starts)
     return _Segment.apply(x, size, starts) if x.requires_grad else _Segment.forward(x, size, starts)
 
 
@@ -27,7 +31,7 @@ def segment_blocks(x: Tensor, size: int, starts: range | Tensor, most: int) -> I
         return segment(x, size, starts).split(most, -2) if x.requires_grad else _gathered(x, size, starts.split(most))
     hop, end = starts.step, starts.start + (_count(starts) - 1) * starts.step
     spans = [(first, min(first + (most - 1) * hop, end) + size) for first in range(starts.start, end + 1, most * hop)]
-    return (segment(part, size, range(0, part.shape[-1] - size + 1, hop)) for part in excerpts(x, spans))
+    return (segment(part, size, range(0, part.shape[-1] - size + 1, hop)) for part in stretches(x, spans))
 
 
 def overlap_add(segments: Tensor, starts: range | Tensor, length: int) -> Tensor:
@@ -39,6 +43,11 @@ def overlap_add_blocks(blocks: Iterable[Tensor], starts: range | Tensor, length:
     """The adjoint of `segment_blocks`. It holds one block at a time, unless autograd needs them all."""
     blocks = iter(blocks)
     first = next(blocks)
+    if isinstance(starts, range) and is_small(first.numel()) and first.shape[-2] == _count(starts):
+        *batch, count, size = first.shape
+        shape = [*batch, (count - 1) * starts.step + size]
+        sums = torch.ops.aten.unfold_backward.default(first, shape, len(batch), size, starts.step)
+        return stretch(sums, -starts.start, length - starts.start)
     if first.requires_grad:
         return _OverlapAdd.apply(starts, length, first, *blocks)
     return _summed(first, blocks, starts, length)
@@ -123,7 +132,7 @@ class _Segment(torch.autograd.Function):
         if not isinstance(starts, range):
             return next(_gathered(x, size, [starts]))
         last = starts.start + (_count(starts) - 1) * starts.step
-        return excerpt(x, starts.start, last + size).unfold(-1, size, starts.step)
+        return stretch(x, starts.start, last + size).unfold(-1, size, starts.step)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, int, range | Tensor], output: Tensor) -> None:

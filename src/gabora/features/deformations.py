@@ -9,9 +9,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gabora.dsp.blocks import by_columns
 from gabora.dsp.devices import send
 from gabora.dsp.empty import empty_result, is_empty
-from gabora.dsp.fourier import multiplicity
+from gabora.dsp.fourier import modulus, multiplicity
 from gabora.dsp.interpolation import interpolate
 from gabora.dsp.precision import complex_dtype, working
 from gabora.frames.stft import STFT
@@ -66,9 +67,16 @@ def envelope_warp(samples: Tensor | float, *, n_fft: int = 512) -> Deformation:
         stft.to(x.device)
         c, centres = stft(x), stft.times(length)
         warped = centres + _per_sample(samples, x)[centres.long().clamp_max(length - 1)]
-        return stft.inverse(torch.polar(interpolate(c.abs(), centres, warped, -1), c.angle()), length)
+        sizes = by_columns(modulus, c)
+        return stft.inverse(by_columns(_resized, c, sizes, interpolate(sizes.mT, centres, warped, -2).mT), length)
 
     return deform
+
+
+def _resized(c: Tensor, size: Tensor, wanted: Tensor) -> Tensor:
+    """`c` with another modulus. Zero has the phase of one."""
+    zero = 1 - size.detach().sign()
+    return (c + zero) * (wanted / (size + zero))
 
 
 def _per_sample(amount: Tensor | float, x: Tensor) -> Tensor:

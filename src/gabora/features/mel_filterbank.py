@@ -12,10 +12,10 @@ from torch.nn.functional import conv1d, pad
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.checks import learned_names
 from gabora.dsp.correlation import correlate, real_rows
-from gabora.dsp.excerpts import excerpts
 from gabora.dsp.fourier import power
 from gabora.dsp.precision import ExactBuffers, no_autocast, working
 from gabora.dsp.segments import reflect
+from gabora.dsp.stretches import stretches
 from gabora.dsp.windows import segment_offsets
 from gabora.features.forms import Form, modulated, variance, window_and_hop
 from gabora.features.mel import MelSpectrogram
@@ -141,7 +141,7 @@ class MelFilterbank(Picture, ExactBuffers):
                 return conv1d(self._squared(part, filters), windows, stride=step, groups=len(windows))
 
         spans = [(i * self.hop, (min(i + size, count) - 1) * self.hop + span) for i in range(0, count, size)]
-        return join(map(block, excerpts(items, spans)), count, -1).reshape(*padded.shape[:-1], len(windows), count)
+        return join(map(block, stretches(items, spans)), count, -1).reshape(*padded.shape[:-1], len(windows), count)
 
     def unaveraged(self, x: Tensor) -> Tensor:
         """The squared filter outputs `(..., band, time)`, a stride apart, with the margins that averaging uses up."""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gabora.dsp.bands import check_band
+from gabora.dsp.blocks import by_columns
 from gabora.dsp.devices import send
 from gabora.dsp.fourier import signed_bins
 from gabora.dsp.interpolation import interpolate
@@ -142,7 +143,7 @@ class Region:
         mask = 0.5 + 0.5 * torch.sin(math.pi * (inside * (durations / _EDGE).to(dtype)).clamp(-0.5, 0.5))
         if self.track is not None:
             mask = mask * _spanned(send(self.track[0], c.device), times, durations)
-        kept = stft.inverse(c * mask.T, length)
+        kept = stft.inverse(by_columns(torch.mul, c, mask.T), length)
         return (kept if x.is_complex() else kept.real) + mean * (self.track is None and not self.f_min)
 
     def _bands(self, times: Tensor, durations: Tensor, rate: float) -> Iterator[tuple[Tensor, Tensor]]:

@@ -204,7 +204,7 @@ class Filterbank(Frame):
         if self.padding is not None:
             return self._iterative(length)
         whole = FourierBlocks(self, self.taps(), period, self._explain)
-        return whole if period == length else Shortened(whole, self._iterative(length))
+        return whole if period == length else Shortened(whole, length, self._iterative)
 
     def bounds(self, length: int | None = None) -> Bounds:
         """The least and the greatest `energy(self(x)) / |x|²`. Differentiable.
@@ -274,9 +274,8 @@ class Filterbank(Frame):
     def _iterative(self, length: int) -> MatrixFree:
         energies = power(self.dilated().detach()).sum(0, keepdim=True)
         spread = correlate_adjoint(energies.new_ones(1, self.columns(length)), energies, self.stride)
-        diagonal = self._edges.fold_back(
-            spread * (spread > 1e-13 * spread.max()), length
-        )  # an FFT leaves no exact zeros
+        reached = spread > 1e-13 * spread.max()  # an FFT leaves no exact zeros
+        diagonal = self._edges.fold_back(spread * reached, length)
 
         def explain(lost: Tensor) -> str:
             with torch.no_grad():

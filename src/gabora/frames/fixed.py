@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from gabora.dsp.blocks import CPU_VALUES, block_size, join
+from gabora.dsp.blocks import CPU_VALUES, block_size, is_small, join
 from gabora.dsp.precision import matched
 from gabora.dsp.segments import reflect
 from gabora.dsp.windows import Scale, Window, segment_offsets
@@ -43,13 +43,13 @@ class Fixed:
     def loop(self, length: int) -> Loop:
         """Clear of the ends, the windows cover every hop alike."""
         clear = self.n_fft + self.hop
-        return Loop(clear, self.hop, max(0, (length - 2 * clear) // self.hop - 1))
+        return Loop(clear, self.hop, 0 if is_small(4 * length) else max(0, (length - 2 * clear) // self.hop - 1))
 
     def suits(self, x: Tensor, samples: int) -> bool:
-        """Whether `x` is a real signal that needs no conversion or gradient, and so many `samples` fit one block."""
+        """Whether `x` is a real signal that needs no conversion or fast gradient, and `samples` fit one block."""
         return (
             (x.dtype is torch.float32 or x.dtype is torch.float64)
-            and not x.requires_grad
+            and (not x.requires_grad or is_small(x.numel() * self.n_fft // self.hop))
             and x.ndim > 0
             and 0 < samples * self.n_fft <= 2 * CPU_VALUES * self.hop
         )

@@ -49,16 +49,15 @@ class Positive(Setting):
         initial = self.initial.to(dtype)
         if self.change is None:
             return initial
-        change = self.change.to(dtype)
-        fixed = change.detach()
-        span = math.log(self.high / self.low)
-        start = (initial / math.sqrt(self.low * self.high)).log()
+        change, span = self.change.to(dtype), math.log(self.high / self.low)
+        start = (initial / math.sqrt(self.low * self.high)).log_()
         # The factor keeps a value that lies exactly on an end from counting as past it.
-        turns = ((start + fixed) * ((1 - 1e-5) / span)).round()
-        direction = 1 - 2 * (turns - 2 * (turns / 2).floor())
-        reflected = direction * (fixed - span * turns) + (direction - 1) * start
-        value = (initial * reflected.exp()).clamp(self.low, self.high)
-        return value * (direction * (change - fixed)).exp()
+        turns = (start + change.detach()).mul_((1 - 1e-5) / span).round_()
+        direction = (math.pi * turns).cos_()
+        offset = start.sub(turns, alpha=span).mul_(direction).sub_(start)
+        value = initial * torch.addcmul(offset, direction, change).exp_()
+        rounded = value.detach()
+        return value + (rounded.clamp(self.low, self.high) - rounded)
 
 
 class Ordered(Setting):

@@ -10,18 +10,18 @@ not depend on level, and is zero on silence. All take the same two options:
 import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from itertools import product
+from itertools import product, repeat
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.devices import send
 from gabora.dsp.fourier import modulus, raised
 from gabora.dsp.memory import room
 from gabora.dsp.precision import working
+from gabora.dsp.stretches import stretches
 from gabora.tuning.stability import condition, tightness
 
 __all__ = ["condition", "entropy", "kurtosis", "l1_over_l2", "renyi_entropy", "tightness", "total_variation"]
@@ -34,7 +34,8 @@ _TINY = 1e-30
 
 def entropy(magnitude: Tensor, *, lengths: Tensor | None = None, reduction: Reduction = "mean") -> Tensor:
     """Shannon entropy in nats, -Σ p log p, where p is each bin's share of the total magnitude."""
-    return _reduce(_Entropy.apply(_magnitudes(magnitude, lengths)), reduction)
+    magnitude = _magnitudes(magnitude, lengths)
+    return _reduce((_Entropy.apply if magnitude.requires_grad else _Entropy.forward)(magnitude), reduction)
 
 
 def renyi_entropy(
@@ -90,16 +91,14 @@ def total_variation(win_length: Tensor, *, radius: int = 1, guide: Tensor | None
         guide: Sets γ_ij = exp(-(g_i - g_j)²), so that lengths may change where the guide does. Without it γ = 1.
     """
     table = torch.atleast_2d(working(win_length))
-    rows, columns = (min(radius, size - 1) for size in table.shape[-2:])
-    total = 0 * table
-    for offset in product(range(rows + 1), range(-columns, columns + 1)):
-        if offset > (0, 0):  # a pair of neighbours adds the same to both
-            here, there = _margins(*offset)
-            squares = (_inside(table, here) - _inside(table, there)).square()
-            if guide is not None:
-                squares = squares / (_inside(guide, here) - _inside(guide, there)).square().exp()
-            total = total.add_(pad(squares, here)).add_(pad(squares, there))
-    return raised(total, 0.5).sum()
+    length, size = table.shape[-1], max(8 * radius, block_size(math.prod(table.shape[:-1]), table))
+    if size >= length:
+        return _variations(table, guide, radius).sum()
+    firsts = range(0, length, size)
+    spans = [(max(0, first - radius), min(first + size + radius, length)) for first in firsts]
+    guides = repeat(None) if guide is None else stretches(guide, spans)
+    parts = map(_variations, stretches(table, spans), guides, repeat(radius))
+    return _total(part[..., min(first, radius) :][..., :size] for first, part in zip(firsts, parts, strict=True)).sum()
 
 
 class _Entropy(torch.autograd.Function):
@@ -128,14 +127,20 @@ class _Entropy(torch.autograd.Function):
         return torch.div(magnitude, total, out=room(magnitude, total)).add_(_TINY).log_(), total
 
 
-def _margins(up: int, later: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """What to cut from a table, in the order of `pad`, to leave the entries with such a neighbour, and those."""
-    return (max(-later, 0), max(later, 0), 0, up), (max(later, 0), max(-later, 0), up, 0)
-
-
-def _inside(table: Tensor, margins: tuple[int, ...]) -> Tensor:
-    left, right, top, bottom = margins
-    return table[..., top : table.shape[-2] - bottom, left : table.shape[-1] - right]
+def _variations(table: Tensor, guide: Tensor | None, radius: int) -> Tensor:
+    """Each bin's term of the total variation."""
+    rows, columns = table.shape[-2:]
+    reach, total = min(radius, columns - 1), 0 * table
+    for up, later in product(range(min(radius + 1, rows)), range(-reach, reach + 1)):
+        if (up, later) > (0, 0):  # a pair of neighbours adds the same to both
+            here = ..., slice(rows - up), slice(max(-later, 0), columns - max(later, 0))
+            there = ..., slice(up, None), slice(max(later, 0), columns - max(-later, 0))
+            squares = (table[here] - table[there]).square()
+            if guide is not None:
+                squares = squares / (guide[here] - guide[there]).square().exp()
+            total[here].add_(squares)
+            total[there].add_(squares)
+    return raised(total, 0.5)
 
 
 def _kurtoses(magnitude: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from gabora.dsp.memory import empty
 Span = tuple[int, int]
 
 
-def excerpt(x: Tensor, start: int, stop: int) -> Tensor:
+def stretch(x: Tensor, start: int, stop: int) -> Tensor:
     """`x[..., start:stop]`, with zeros outside the signal. A view if it needs none."""
     length = x.shape[-1]
     if start >= length or stop <= 0:
@@ -19,17 +19,17 @@ def excerpt(x: Tensor, start: int, stop: int) -> Tensor:
     return torch.constant_pad_nd(x, (-start, stop - length)) if start < 0 or stop > length else x[..., start:stop]
 
 
-def excerpts(x: Tensor, spans: Sequence[Span]) -> Iterable[Tensor]:
-    """The `excerpt` for each start and stop. They share one gradient, where slices would each make a whole one."""
-    return _Excerpts.apply(x, spans) if x.requires_grad and len(spans) > 1 else (excerpt(x, *span) for span in spans)
+def stretches(x: Tensor, spans: Sequence[Span]) -> Iterable[Tensor]:
+    """The `stretch` for each start and stop. They share one gradient, where slices would each make a whole one."""
+    return _Stretches.apply(x, spans) if x.requires_grad and len(spans) > 1 else (stretch(x, *span) for span in spans)
 
 
-class _Excerpts(torch.autograd.Function):
+class _Stretches(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
     def forward(x: Tensor, spans: Sequence[Span]) -> tuple[Tensor, ...]:
-        return tuple(excerpt(x, *span) for span in spans)
+        return tuple(stretch(x, *span) for span in spans)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Sequence[Span]], output: tuple[Tensor, ...]) -> None:
