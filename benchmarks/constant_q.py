@@ -11,8 +11,8 @@ import torch
 from nnAudio2.features import CQT1992v2, CQT2010v2
 
 import gabora as gb
-from benchmarks.floors import RATE, stfts
-from benchmarks.harness import OnArrays, Subject
+from benchmarks.floors import RATE
+from benchmarks.harness import Floor, OnArrays, Subject
 
 F_MIN, BINS = 32.7, 84
 LONGEST_DIRECT = 2**20  # samples, beyond which convolving with each filter is far the slowest way
@@ -48,8 +48,11 @@ def nsgt(x, learn=()):
 
 
 def as_many(x, frame):
-    """The STFTs that give as many coefficients, and one more for the spectrum of the signal."""
-    return stfts(x, 1 + round(len(frame.frequencies) / frame.hop_length / 2))
+    """The spectrum of the padded signal, and a real FFT for the columns of each row."""
+    steps = frame.columns(x.shape[-1]) - 1
+    signal = torch.randn(len(x), steps * frame.hop_length, device=x.device)
+    rows = torch.randn(len(x), len(frame.frequencies), 2 * steps, device=x.device)
+    return Floor("its FFTs", lambda: (torch.fft.rfft(signal), torch.fft.rfft(rows)))
 
 
 SUBJECTS = {

@@ -12,17 +12,21 @@ from gabora.dsp.signals import example
 def case(seconds, rate, device, tune=gb.tune, **settings):
     length = round(seconds * rate)
     x = example().repeat(length // len(example()) + 1)[:length].to(device)
-    stft = tune(x, rate, **settings)
+    stft = tune(x, sample_rate=rate, **settings)
     n_fft, hop = stft.n_fft, stft.hop_length or length // stft.columns(length)
     window = torch.hann_window(n_fft, device=device)
 
     def plain():
         return torch.stft(x, n_fft, hop, window=window, pad_mode="constant", return_complex=True).abs()
 
-    name = f"{tune.__name__}, {seconds:g} s at {rate / 1000:g} kHz, n_fft {n_fft}, hop {hop}" + " given" * bool(
-        settings
+    grid = f"n_fft {n_fft}, hop {hop}" + " given" * bool(settings)
+    name = f"`{tune.__name__}`, {seconds:g} s at {rate / 1000:g} kHz, {grid}"
+    return Case(
+        name,
+        partial(tune, x, sample_rate=rate, **settings),
+        Floor("one spectrogram", plain),
+        75 if tune is gb.tune else None,
     )
-    return Case(name, partial(tune, x, rate, **settings), Floor("one spectrogram", plain), 75)
 
 
 def cases(device):

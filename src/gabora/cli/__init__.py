@@ -4,6 +4,7 @@ Each public module here is one command: a function of the same name that parses,
 signature ends with the shared `**reading` options. It imports the library inside, so `--help` does not wait for torch.
 """
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -77,4 +78,7 @@ def main() -> None:
     # By default torch's idle threads spin for milliseconds, and two commands at once then run thirty times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages, which fault in far faster
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(100_000)  # or a tenth of a short run goes on searching the imports for garbage
+    status = run(sys.argv[1:])
+    gc.freeze()  # and as much again at exit
+    sys.exit(status)

@@ -14,4 +14,4 @@ def interpolate(table: Tensor, knots: Tensor, at: Tensor, dim: int) -> Tensor:
     share = ((at - start) / (knots.take(after) - start)).clamp(0, 1)
     shape = [1] * table.ndim
     shape[dim] = -1
-    return torch.lerp(table.index_select(dim, before), table.index_select(dim, after), share.to(table).view(shape))
+    return table.index_select(dim, before).lerp_(table.index_select(dim, after), share.to(table).view(shape))

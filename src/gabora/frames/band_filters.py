@@ -22,6 +22,7 @@ from gabora.dsp.memory import empty
 from gabora.dsp.windows import hann
 
 _SMALLEST_TILE = 256
+_SHARING = 7
 _MOST_TILES = 32  # in the 2C bins of a row
 
 
@@ -105,7 +106,9 @@ class _Group:
         per_row = max(n for n in range(1, _MOST_TILES + 1) if n == 1 or (not bins % n and bins >= n * _SMALLEST_TILE))
         self._per_row, self._tile = per_row, bins // per_row
         counts = np.ceil(spans / self._tile - 1e-9).astype(int) + 1
-        height = block_size(max(2, len(like)) * max(bins, int(spans.max())), like)
+        values = len(like) * max(bins, int(spans.max()))
+        # Torch plans every FFT afresh, and a long one takes as much time to plan as to run. So rows share a plan.
+        height = max(block_size(values, like), min(_SHARING, block_size(values // _SHARING, like)))
         firsts = np.arange(0, len(spans), height)
         self.heights = np.diff(firsts, append=len(spans)).tolist()
         self._counts = np.add.reduceat(counts, firsts).tolist()

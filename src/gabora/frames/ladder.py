@@ -125,11 +125,6 @@ def _weights(t: Tensor) -> list[Tensor]:
     return [s2 * s / 6, t2 * (t / 2 - 1) + 2 / 3, s2 * (s / 2 - 1) + 2 / 3, t2 * t / 6]
 
 
-def _slopes(t: Tensor) -> list[Tensor]:
-    s = 1 - t
-    return [s * s / -2, t * (1.5 * t - 2), s * (2 - 1.5 * s), t * t / 2]
-
-
 def _mixtures(heights: Tensor, rungs: int) -> Tensor:
     """The weight of every rung at each height, `(height, rung)`."""
     return _spread(torch.ones_like(heights)[None, None], heights[None], rungs)[0, 0].T
@@ -144,13 +139,6 @@ def _spread(spectra: Tensor, heights: Tensor, rungs: int) -> Tensor:
     return spread.scatter_(2, index.expand_as(shares), shares)
 
 
-def _combine(taps: list[Tensor], weights: list[Tensor]) -> Tensor:
-    total = taps[0] * weights[0]
-    for tap, weight in zip(taps[1:], weights[1:], strict=True):
-        total = total.addcmul(tap, weight)
-    return total
-
-
 class _Mix(torch.autograd.Function):
     """Evaluates the spline per bin. It keeps only the slope for the backward pass, not the spectra of every rung."""
 
@@ -160,8 +148,14 @@ class _Mix(torch.autograd.Function):
     def forward(spectra: Tensor, heights: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
         lowest, t = _locate(heights, spectra.shape[2])
         index = lowest[:, None].expand(*spectra.shape[:2], 1, -1)
-        taps = [spectra[:, :, above:].gather(2, index)[:, :, 0] for above in range(4)]
-        return _combine(taps, _weights(t)), _combine(taps, _slopes(t)) if with_slope else t.new_empty(0)
+        p0, p1, p2, p3 = (spectra[:, :, above:].gather(2, index)[:, :, 0] for above in range(4))
+        # The Taylor series of the spline, from differences of those four.
+        t, middle = t.to(spectra.dtype), p2 - p1
+        second = p0.sub_(p1).add_(middle)
+        third = p3.sub_(p2).sub_(middle).sub_(second)
+        first, value = middle.sub_(second, alpha=1 / 2), p1.add_(second, alpha=1 / 6)
+        value = value.addcmul(t, first.addcmul(t, second.addcmul(t, third, value=1 / 3), value=1 / 2))
+        return value, first.addcmul(t, second.addcmul(t, third, value=1 / 2)) if with_slope else t.new_empty(0)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor, bool], output: tuple[Tensor, Tensor]) -> None:

@@ -24,7 +24,8 @@ from gabora.tuning.windows.plan import rows_within
 
 _BLOCK_BINS = 2**22
 _SCAN = 2**20
-_LONGEST_HOP = 2**18
+_LONGEST_HOP, _LONGEST_WINDOW = 2**18, 2**20
+_MOST_HOPS = 32  # in a window for a band, whose edges are then a 40th of the detail wide
 
 
 def load_transform(path: Path) -> STFT:
@@ -117,7 +118,9 @@ def _tuned(source: Source, region: Region, f_min: float, f_max: float, progress:
     shortest = min(LEAST_WIDTH * rate / max(detail, rate / source.length), source.length / 2, 2 * _LONGEST_HOP)
     hop = 2 ** max(2, math.ceil(math.log2(shortest / 2)))
     spare = LEAST_WIDTH * rate / hop
-    settings = Settings(vary="time", hop_length=hop, f_min=max(0, f_min - spare), f_max=min(f_max + spare, rate / 2))
+    n_fft = min(_MOST_HOPS * hop, _LONGEST_WINDOW) if region.track is None else None
+    low, high = max(0, f_min - spare), min(f_max + spare, rate / 2)
+    settings = Settings(vary="time", n_fft=n_fft, hop_length=hop, f_min=low, f_max=high)
     tuner = Tuner(source, settings, progress)
     return tuner.transform(tuner.field(), rate)
 

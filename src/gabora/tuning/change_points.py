@@ -76,8 +76,8 @@ class _Cells:
 
     def _rates(self, starts: Tensor, spans: Tensor, size: int) -> Tensor:
         # A cell is not tapered: a taper would let the search hide an onset at a cell's edge.
-        inside = torch.arange(size, device=spans.device) < spans[:, None]
-        cells = self.samples.unfold(0, size, 1)[starts].mul_(inside)
+        inside = (spans[:, None].float() - torch.arange(size, device=spans.device).float()).clamp_(0, 1)
+        cells = self.samples.unfold(0, size, 1).index_select(0, starts).mul_(inside)
         density = power(torch.fft.rfft(cells, 2 * size)).div_(spans[:, None]).add_(self.floor)
         level = density.mean(1, keepdim=True)
         density /= level

@@ -201,8 +201,8 @@ def _choose_lengths(
         """The loss of the stretch as this length draws it, on a grid of times that all lengths share."""
         times = np.arange(stretch.start, stretch.stop, ladder[-1] / 2).clip(*layout.extent(stretch, length))
         centres, columns = (torch.from_numpy(a).to(x.device) for a in np.unique(times.astype(int), return_inverse=True))
-        picture = modulus(dft(segments[centres] * layout.window(offsets, offsets.new_tensor(length))))
-        return float(loss(picture[columns].T))
+        picture = modulus(dft(segments.index_select(0, centres) * layout.window(offsets, offsets.new_tensor(length))))
+        return float(loss(picture.index_select(0, columns).T))
 
     values = np.empty_like(lengths)
     for index, stretch in enumerate(stretches):

@@ -81,7 +81,7 @@ def evidence(comb: Comb, lengths: Sequence[float], progress: Progress) -> Tensor
     rungs = [_Rung(comb, length, last=length == lengths[-1]) for length in lengths]
     table = comb.candidates.new_empty(comb.count, len(comb.candidates), dtype=torch.uint8)
     margin, hop = rungs[-1].margin, comb.hop
-    size = margin * max(8, block_size(max(hop, table.shape[1] // 2), table) // margin)
+    size = margin * max(8, block_size(max(hop, len(comb.orders) * table.shape[1]), table) // margin)
     for start in range(0, comb.count, size):
         progress("searching", start / comb.count)
         count = min(size, comb.count - start)
@@ -131,7 +131,8 @@ class _Rung:
         # A window fades in over an octave. A sudden start would favour the line just above it over one just below.
         clear = (lines * length * comb.interval / _FEWEST_PERIODS).log2().add(0.5).clamp(float(last), 1)
         self.visible = (self.centres <= self.rows - 1) * clear.float()
-        self.resolved = order_spacing(comb.orders) * candidates * length * comb.interval >= _FEWEST_PERIODS
+        gaps = order_spacing(comb.orders) * candidates
+        self.unresolved = int((gaps * length * comb.interval < _FEWEST_PERIODS).sum())
         self.searched = slice(int(self.centres.min()), int(self.centres.max()) + 2)
         hertz = comb.band.shift + self.bins * (comb.band.source.sample_rate / n_fft)
         cells = ((hertz / lines[:, :1]).log() / comb.cell).round()
@@ -143,43 +144,55 @@ class _Rung:
 
     def squared_evidence(self, x: Tensor, count: int) -> Tensor:
         """`(count, candidate)`, from samples that reach `margin` hops further each way."""
-        coarse = self.stft.map(x, self._score).T[self.margin // self.stride :]
+        coarse = self.stft.map(x, self._score).T[self.margin // self.stride :].contiguous()
         knots = self.stride * torch.arange(len(coarse), device=x.device)
         return interpolate(coarse, knots, torch.arange(count, device=x.device), 0)
 
     def _score(self, c: Tensor) -> Tensor:
-        orders, lines = self.comb.orders, self._lines(power(c[0, :, : self.rows]))
-        weights = (lines.new_tensor(orders) / orders[0]) ** -_LOW_ORDER_BONUS
-        total = (weights[:, None, None] * lines).sum(0)
+        # With time innermost, looking up a bin copies a whole row.
+        orders, lines = self.comb.orders, self._lines(power(c[0, :, : self.rows]).T.contiguous())
+        total = torch.tensordot((lines.new_tensor(orders) / orders[0]) ** -_LOW_ORDER_BONUS, lines, 1)
         # An overtone has lines at every order too. What gives it away is a lower candidate with lines that it lacks.
+        excess = (lines - 1).relu_()
         for ratio, penalty in _OVERTONE_PENALTY.items():
             distance = round(math.log(ratio) / self.comb.cell)
-            lacked = [abs(math.remainder(order / ratio / order_spacing(orders), 1)) > 0.1 for order in orders]
-            total[:, distance:] -= penalty * (lines[lacked, :, :-distance] - 1).relu_().sum(0)
-        return (total / math.sqrt(len(orders)) + _NOISE_HEIGHT).relu_().square_()[None]
+            for order, line in zip(orders, excess, strict=True):
+                if abs(math.remainder(order / ratio / order_spacing(orders), 1)) > 0.1:
+                    total[distance:].sub_(line[:-distance], alpha=penalty)
+        return total.div_(math.sqrt(len(orders))).add_(_NOISE_HEIGHT).relu_().square_().T[None]
 
     def _lines(self, level: Tensor) -> Tensor:
-        """The height of the spectrum at each order of each candidate, `(order, segment, candidate)`."""
-        taps = reflect(level[:, ::_FLOOR_STEP], _FLOOR_TAPS // 2).unfold(1, _FLOOR_TAPS, 2)
-        floor = interpolate(taps.median(2).values, self.bins[:: 2 * _FLOOR_STEP], self.bins, 1)
-        faintest = _RANGE * level[:, self.searched].amax(1, keepdim=True)
+        """The height of a spectrum `(bin, segment)` at each order of each candidate, `(order, candidate, segment)`."""
+        taps = reflect(level[::_FLOOR_STEP].T, _FLOOR_TAPS // 2).T.contiguous().unfold(0, _FLOOR_TAPS, 2)
+        floor = interpolate(_median(taps.unbind(2)), self.bins[:: 2 * _FLOOR_STEP], self.bins, 0)
+        faintest = _RANGE * level[self.searched].amax(0)
         # An empty bin scores zero, as noise does. Any less would favour the candidates whose orders are out of sight.
-        heights = height(level + faintest * (math.expm1(_NOISE_HEIGHT) / math.log(2)), floor + faintest)
-        lines = []
-        for centres, cells in zip(self.centres, self.cells, strict=True):
-            peaks = heights.new_full((len(level), len(centres) + 2), -_NOISE_HEIGHT)
-            peaks.scatter_reduce_(1, cells.expand_as(heights), heights, "amax")
-            line = peaks[:, 1:-1].maximum(interpolate(heights, self.bins, centres, 1))
-            lines.append(line.masked_fill_(self._flanks(heights, centres, line), 0))
-        found = torch.stack(lines)
+        heights = height(level + faintest * (math.expm1(_NOISE_HEIGHT) / math.log(2)), floor.add_(faintest))
+        lines = interpolate(heights, self.bins, self.centres.flatten(), 0).unflatten(0, self.centres.shape)
+        for line, centres, cells in zip(lines, self.centres, self.cells, strict=True):
+            peaks = heights.new_full((len(centres) + 2, level.shape[1]), -_NOISE_HEIGHT)
+            peaks.scatter_reduce_(0, cells[:, None].expand_as(heights), heights, "amax")
+            line.clamp_min_(peaks[1:-1])
+            line.addcmul_(line.relu(), self._flanks(heights, centres).gt_(line), value=-1)
         # Where the window cannot keep the orders apart, one line covers several of them. It must count only once.
-        return found * self.visible[:, None] * (self.resolved | (found == found.amax(0)))
+        merged = lines[:, : self.unresolved]
+        merged.mul_(merged.clone().eq_(merged.amax(0)))
+        return lines.mul_(self.visible[..., None])
 
-    def _flanks(self, heights: Tensor, centres: Tensor, line: Tensor) -> Tensor:
-        """Where `line`, the heights at `centres`, shows no more than the flank of a peak beyond either end of them."""
-        flanks = torch.zeros_like(line, dtype=torch.bool)
-        for end, outward in ((centres[0], -1), (centres[-1], 1)):
-            edge, beyond = interpolate(heights, self.bins, torch.stack([end, end + outward]), 1).split(1, 1)
-            fall = ((centres - end) / _LOBE).square().to(line)
-            flanks |= (beyond > edge) & (line > 0) & (line < edge - fall + 1)
-        return flanks
+    def _flanks(self, heights: Tensor, centres: Tensor) -> Tensor:
+        """How high the flank of a peak beyond either end of `centres` may reach at each of them."""
+        ends = torch.stack([centres[0], centres[-1], centres[0] - 1, centres[-1] + 1])
+        edges, beyond = interpolate(heights, self.bins, ends, 0).split(2)
+        falls = ((centres - ends[:2, None]) / _LOBE).square().to(heights)
+        return torch.maximum(*((edges + 1) * (beyond > edges))[:, None] - falls[..., None])
+
+
+def _median(values: Sequence[Tensor]) -> Tensor:
+    """That of an odd number of tensors, by keeping the lower half in order. Many times faster than `torch.median`."""
+    lowest: list[Tensor] = []
+    for value in values:
+        for place, kept in enumerate(lowest):
+            lowest[place], value = torch.minimum(kept, value), torch.maximum(kept, value)
+        if 2 * len(lowest) < len(values):
+            lowest.append(value)
+    return lowest[-1]

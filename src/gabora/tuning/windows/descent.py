@@ -48,7 +48,8 @@ class Objective:
         starts = range(-(n_fft // 2), len(self.samples) - n_fft // 2 + 1, hop)
         segments = segment(self.samples[None], n_fft, starts)[:, columns]
         at = torch.arange(len(starts), device=device)[columns]
-        lengths = self.plan.best * interpolate(field.octaves, field.columns, at, TIME).exp2()
+        octaves = field.octaves if len(field.octaves) == len(at) else interpolate(field.octaves, field.columns, at, 0)
+        lengths = self.plan.best * octaves.exp2()
         kernel: Kernel = SharedWindow(n_fft)
         if len(field.rows) > 1:
             kernel = design_ladder(self.window, n_fft, self.plan.rungs[0], self.plan.rungs[-1], _TOLERANCE) or kernel
@@ -125,9 +126,9 @@ def descend(
         mean, variance = mean.lerp(gradient, 1 / min(step + 1, 3)), variance.lerp(gradient.square(), 1 / (step + 1))
         rate = 3 * reach / steps * (1 - step / steps)
         with torch.no_grad():
-            change.sub_(
-                rate * (mean / (variance.sqrt() + regularise * variance.sqrt().mean())).nan_to_num(0, 0, 0)
-            ).clamp_(-reach, reach)
+            spread = variance.sqrt()
+            direction = (mean / (spread + regularise * spread.mean())).nan_to_num_(0, 0, 0)
+            change.sub_(direction, alpha=rate).clamp_(-reach, reach)
     with torch.no_grad():
         return corrected(field.columns)
 

@@ -8,6 +8,7 @@ bins a sample, so the whole ladder costs about as much as one spectrogram on the
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -95,9 +96,7 @@ def context(source: Source, start: int, stop: int, longest: float) -> tuple[int,
 def analyse(samples: Tensor, lengths: Sequence[float]) -> Iterator[Rung]:
     """The spectrogram for each window length."""
     for length in lengths:
-        size = lattice_size(length)
-        stft = STFT(2 * size, size // 4, length, scale="energy", cover_tail=False)
-        yield Rung(length, size, stft.map(samples, power).mT)
+        yield Rung(length, lattice_size(length), _transform(length).map(samples, power).mT)
 
 
 def compare(rungs: Iterator[Rung], start: int, stop: int, floor: Floor, *, strict: bool = True) -> Iterator[Evidence]:
@@ -128,6 +127,12 @@ def compare(rungs: Iterator[Rung], start: int, stop: int, floor: Floor, *, stric
         times = start + size * torch.arange(len(gain), dtype=torch.float64, device=gain.device)
         frequencies = torch.linspace(0, 0.5, gain.shape[1], dtype=torch.float64, device=gain.device)
         yield Evidence(_significant(gain) if strict else gain, short * long, times, frequencies)
+
+
+@lru_cache(maxsize=16)
+def _transform(length: float) -> STFT:
+    size = lattice_size(length)
+    return STFT(2 * size, size // 4, length, scale="energy", cover_tail=False)
 
 
 def _significant(gain: Tensor) -> Tensor:
