@@ -42,8 +42,8 @@ def cases(device):
 
 
 def synthesis(x, method):
-    """The exact inverse is a transposed convolution in float64, and then a solve."""
-    bank = gb.Filterbank.random(24, 101, 8).to(x.device)
+    """The exact inverse is the adjoint in float64, and then a solve. It needs a signal that wraps round."""
+    bank = gb.Filterbank.random(24, 101, 8, padding=0 if method == "adjoint" else "circular").to(x.device)
     ours, c = partial(getattr(bank, method), length=x.shape[-1]), bank(x)
     theirs = partial(conv_transpose1d, weight=bank.weight[:, None], stride=8)
     if method == "adjoint":
