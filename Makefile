@@ -13,7 +13,7 @@ test: docs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict

@@ -16,7 +16,7 @@ plugins:
             show_source: false
             heading_level: 3
             members_order: source
-            filters: ["!^_", "!^(arguments|extra_repr)$"]
+            filters: ["!^_", "!^(arguments|extra_repr|offer|augment|change|mix|taper)$"]
 nav:
   - index.md
   - See:

@@ -10,7 +10,7 @@ from gabora.augment.augmentation import Batch, Draws, ItemWise, Range, span
 from gabora.augment.level import gain_to
 from gabora.augment.sounds import Recordings, Sounds
 from gabora.dsp.devices import send
-from gabora.dsp.memory import empty, room
+from gabora.dsp.memory import allocate, room
 
 _FEW_SAMPLES = 2**12
 _HALF_STEP = torch.tensor(2**-16, dtype=torch.float32, device="cpu")
@@ -61,7 +61,7 @@ def _white(like: Tensor, generator: torch.Generator | None) -> Tensor:
     # torch's CPU generator would take most of the time. This one gives the bits for four samples in one quick step:
     # 65,536 quantiles of the Gaussian, which reach 4.3 standard deviations.
     bits = torch.from_numpy(np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.int16)[:count])
-    steps = empty(_HALF_STEP, (count,)).copy_(bits)
+    steps = allocate(_HALF_STEP, (count,)).copy_(bits)
     uniform = torch.add(_HALF_STEP, steps, alpha=2**-15, out=steps)  # strictly between -1 and 1
     return uniform.erfinv_().view(like.shape).to(like.dtype)
 

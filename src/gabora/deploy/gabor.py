@@ -9,25 +9,22 @@ from torch.nn.functional import pad
 from gabora.deploy.fourier import Fourier
 from gabora.deploy.stages import Reach, Stage, own_symbol
 from gabora.frames.gabor import GaborFrame
+from gabora.frames.laps import Laps
 
 
 class Periodic(Stage):
-    """A `GaborFrame`, from `(..., time)` to its real rows and then its imaginary rows.
-
-    Its window may be longer than `n_fft`, so each segment is cut into laps of `n_fft` samples, which are added up.
-    """
+    """A `GaborFrame`, from `(..., time)` to its real rows and then its imaginary rows, by way of `Laps`."""
 
     window: Tensor
     offsets: Tensor
 
     def __init__(self, frame: GaborFrame) -> None:
         super().__init__()
-        n_fft, size = frame.n_fft, len(frame.window)
+        n_fft = frame.n_fft
         self.hop, self.cell, self.shortest = frame.hop_length, math.lcm(frame.hop_length, n_fft), frame.period(1)
-        lead = (n_fft // 2 - size // 2) % n_fft  # brings the window's centre to the centre of a lap
-        window = pad(frame.window.double(), (lead, -(lead + size) % n_fft))
-        self.register_buffer("window", window.view(-1, n_fft))
-        self.register_buffer("offsets", torch.arange(len(window)).view(-1, n_fft) - lead - size // 2)
+        laps = Laps(frame.window.double(), self.hop, n_fft, self.shortest)
+        self.register_buffer("window", laps.window)
+        self.register_buffer("offsets", torch.arange(laps.window.numel()).view(-1, n_fft) - laps.lead)
         self.fourier = Fourier(n_fft, n_fft // 2 + 1)
 
     def forward(self, x: Tensor) -> Tensor:

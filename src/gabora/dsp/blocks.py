@@ -7,7 +7,7 @@ from itertools import repeat
 import torch
 from torch import Tensor
 
-from gabora.dsp.memory import empty
+from gabora.dsp.memory import allocate
 
 CPU_VALUES = 2**20
 _GPU_VALUES = 2**27
@@ -45,7 +45,7 @@ def join(blocks: Iterable[Tensor], size: int, dim: int) -> Tensor:
         return torch.cat([first, *blocks], dim)
     shape = list(first.shape)
     shape[dim] = size
-    whole = empty(first, shape)
+    whole = allocate(first, shape)
     whole.narrow(dim, 0, done).copy_(first)
     for block in blocks:
         whole.narrow(dim, done, block.shape[dim]).copy_(block)

@@ -35,7 +35,7 @@ def room(like: Tensor, *operands: Tensor, shape: Sequence[int] | None = None) ->
     return like.new_empty(0).set_(storage, 0, layout.shape, layout.stride())
 
 
-def empty(like: Tensor, shape: Sequence[int]) -> Tensor:
+def allocate(like: Tensor, shape: Sequence[int]) -> Tensor:
     """`like.new_empty(shape)`, by way of `room`."""
     result = room(like, shape=shape)
     return like.new_empty(shape) if result is None else result

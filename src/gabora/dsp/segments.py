@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import is_small
-from gabora.dsp.memory import empty, room
+from gabora.dsp.memory import allocate, room
 from gabora.dsp.stretches import stretch, stretches
 
 
@@ -110,7 +110,7 @@ def _summed(first: Tensor, others: Iterable[Tensor], starts: range | Tensor, len
         width = lead + max(length, starts.stop + size + hop)
     else:
         lead, width, starts = size, length + 2 * size, _padded_starts(starts, size, length)
-    total, done = empty(first, (*batch, width)).zero_(), 0
+    total, done = allocate(first, (*batch, width)).zero_(), 0
     for block in chain([first], others):
         count = block.shape[-2]
         if isinstance(starts, range):

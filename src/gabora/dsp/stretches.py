@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gabora.dsp.memory import empty
+from gabora.dsp.memory import allocate
 
 Span = tuple[int, int]
 
@@ -37,7 +37,7 @@ class _Stretches(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        total = empty(grads[0], ctx.shape).zero_()
+        total = allocate(grads[0], ctx.shape).zero_()
         for (start, stop), grad in zip(ctx.spans, grads, strict=True):
             inside = total[..., max(start, 0) : max(stop, 0)]
             inside.add_(grad[..., max(-start, 0) :][..., : inside.shape[-1]])

@@ -18,7 +18,7 @@ from gabora.dsp.blocks import block_size
 from gabora.dsp.cosine import CosineTransform
 from gabora.dsp.devices import send
 from gabora.dsp.fourier import dft, dft_adjoint
-from gabora.dsp.memory import empty
+from gabora.dsp.memory import allocate
 from gabora.dsp.windows import hann
 
 _SMALLEST_TILE = 256
@@ -153,7 +153,7 @@ class _Group:
         total = None
         for block, sources in zip(blocks, self._sources.split(self._counts), strict=True):
             if total is None:
-                total = empty(block, (len(block), self._width // self._tile, self._tile)).zero_()
+                total = allocate(block, (len(block), self._width // self._tile, self._tile)).zero_()
             total.index_add_(1, sources, block)
         assert total is not None
         return total.flatten(1)

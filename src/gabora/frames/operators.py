@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from gabora.dsp.memory import empty, room
+from gabora.dsp.memory import allocate, room
 from gabora.dsp.precision import real_dtype, widened
 from gabora.dsp.solvers import Operator, conjugate_gradients, extreme_eigenvectors
 
@@ -102,7 +102,7 @@ class Diagonal:
         start, period, turns = self.loop
         if not turns:
             return values
-        whole = empty(values, (len(values) + turns * period,))
+        whole = allocate(values, (len(values) + turns * period,))
         whole[:start], whole[start + turns * period :] = values[:start], values[start:]
         whole[start : start + turns * period].view(turns, period).copy_(values[start : start + period])
         return whole
