@@ -290,3 +290,11 @@ def test_noise_with_silent_stretches_still_meets_its_ratio():
 def test_class_numbers_given_as_floats_are_not_averaged(kind):
     with pytest.raises(ValueError, match="integers"):
         kind(n_classes=4)(torch.randn(4, 50), torch.arange(4.0))
+
+
+def test_the_logarithm_of_zero_blurs_no_further_than_the_kernel():
+    x = torch.zeros(1, 64, 64)
+    x[0, 9, 9] = -torch.inf
+    y = SpectrogramBlur(time_width=1, frequency_width=1)(x)
+    assert (y[0, 6:13, 6:13] < -1e30).all()
+    assert y.count_nonzero() == 49

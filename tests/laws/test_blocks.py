@@ -1,7 +1,10 @@
 """Long signals are worked on in blocks, and written to memory of their own. Neither changes a result."""
 
+import copy
+
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import gabora as gb
 from gabora.dsp import blocks, memory
@@ -44,3 +47,17 @@ def test_vmap_passes_through_blocks(compression, monkeypatch):
     as_if_long(monkeypatch)
     monkeypatch.setattr("gabora.frames.fixed.CPU_VALUES", 2**9)
     assert relative_error(torch.vmap(module)(x), expected) < 1e-6
+
+
+def test_forward_derivatives_pass_through_blocks(monkeypatch):
+    stft, (x, direction) = gb.STFT(32, 8, pad_mode="reflect"), torch.randn(2, 500)
+    as_if_long(monkeypatch)
+    with forward_ad.dual_level():
+        back = stft.inverse(stft(forward_ad.make_dual(x, direction)), 500)
+        assert relative_error(forward_ad.unpack_dual(back).tangent, direction) < 1e-6
+
+
+def test_what_is_kept_under_torch_func_does_not_stop_a_copy():
+    stft, x = gb.STFT(32, 8), torch.randn(300)
+    torch.func.grad(lambda x: stft.inverse(stft(x), 300).sum())(x)
+    assert torch.equal(copy.deepcopy(stft)(x), stft(x))

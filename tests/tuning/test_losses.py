@@ -62,3 +62,11 @@ def test_total_variation_matches_its_double_sum(shape):
     torch.testing.assert_close(losses.total_variation(table, radius=2, guide=guide), expected)
     flat = torch.ones(shape, requires_grad=True)
     assert not torch.autograd.grad(losses.total_variation(flat), flat)[0].any()
+
+
+@pytest.mark.parametrize("shape", [(6, 1), (1, 50), (2, 6, 50)])
+def test_a_guide_broadcasts_across_blocks(shape, monkeypatch):
+    table, guide = torch.rand(6, 50), torch.rand(shape)
+    whole = sum(losses.total_variation(table, guide=one) for one in (guide + 0 * table).view(-1, 6, 50))
+    monkeypatch.setattr("gabora.dsp.blocks.CPU_VALUES", 64)
+    torch.testing.assert_close(losses.total_variation(table, guide=guide), whole)

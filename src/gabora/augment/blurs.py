@@ -123,6 +123,8 @@ class SpectrogramBlur(ItemWise):
         size = max(block_size(2 * x.numel() // length, x), 8 * reach)
 
         def block(part: Tensor, factors: Tensor) -> Tensor:
+            if not part.is_complex():  # or the logarithm of a zero would turn bins far beyond the kernel into NaN
+                part = part.clamp_min(torch.finfo(part.dtype).min / 4)
             part = smooth(smooth(part, down, -2), across, -1)
             return (part if size >= length else part[..., reach : reach + factors.shape[-1]]) * factors * by_row
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gabora.dsp.memory import room
+from gabora.dsp.memory import out_for
 from gabora.dsp.precision import working
 
 _RUN = 2**16  # one running sum over more samples than this loses precision in float32
@@ -28,4 +28,4 @@ def gain_to(x: Tensor, target: Tensor) -> Tensor:
 def at_level_of(x: Tensor, target: Tensor) -> Tensor:
     """Each item of `x` with the energy of that item of `target`."""
     gain = gain_to(x, target)
-    return torch.mul(x, gain, out=room(x, gain))
+    return torch.mul(x, gain, out=out_for(x, gain))

@@ -10,7 +10,7 @@ from gabora.augment.augmentation import Batch, Draws, ItemWise, Range, span
 from gabora.augment.level import gain_to
 from gabora.augment.sounds import Recordings, Sounds
 from gabora.dsp.devices import send
-from gabora.dsp.memory import allocate, room
+from gabora.dsp.memory import allocate, out_for
 
 _FEW_SAMPLES = 2**12
 _HALF_STEP = torch.tensor(2**-16, dtype=torch.float32, device="cpu")
@@ -42,7 +42,7 @@ class Noise(ItemWise):
         noise, draws = (_white(x, batch.generator), {}) if self.sounds is None else _stretches(batch, self.sounds)
         noise = batch.trim(noise)
         gain = gain_to(noise, x) * batch.per_item(10 ** (snr / -20))
-        return torch.addcmul(x, noise, gain, out=room(x, noise, gain)), {"snr": snr} | draws
+        return torch.addcmul(x, noise, gain, out=out_for(x, noise, gain)), {"snr": snr} | draws
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -70,7 +70,7 @@ def _stretches(batch: Batch, sounds: Sounds) -> tuple[Tensor, Draws]:
     x, numbers = batch.x, batch.below(len(sounds))
     sizes, needed = sounds.sizes[numbers], np.maximum(batch.sizes, 1)
     starts = sounds.audible(numbers, batch.below(np.where(sizes >= needed, sizes - needed + 1, sizes)), needed)
-    noise = send(sounds.stretches(numbers, starts, x.shape[-1]), x.device, x.dtype)
+    noise = send(sounds.looped(numbers, starts, x.shape[-1]), x.device, x.dtype)
     if x.ndim > 2:
         noise = noise.view(len(x), *[1] * (x.ndim - 2), -1).expand_as(x)
     return noise, {"recording": numbers, "start": starts}

@@ -56,7 +56,7 @@ class Room(ItemWise):
         tails = self.sounds.sizes[numbers] - delays
         # Taps further from the peak than the signal is long cannot reach any sample that is kept.
         before, after = min(length - 1, int(delays.max())), min(length, int(tails.max()))
-        taps = send(self.sounds.stretches(numbers, delays - before, before + after), x.device, x.dtype)
+        taps = send(self.sounds.looped(numbers, delays - before, before + after), x.device, x.dtype)
         if len(numbers) > 1:  # some have been looped to the length of others
             lags = torch.arange(-before, after, device=x.device)
             taps = taps * ((lags >= send(-delays[:, None], x.device)) & (lags < send(tails[:, None], x.device)))

@@ -36,9 +36,9 @@ class Sounds(nn.Module):
             if sound.ndim != 1 or sound.is_complex() or not sound.isfinite().all() or not sound.any():
                 raise ValueError(f"Sound {number} of {name} must be real samples (time,), finite and not all zero.")
         self.sizes = np.array([len(sound) for sound in sounds])
-        looped = [torch.cat([sound, sound[torch.arange(_PIECE) % len(sound)]]) for sound in sounds]
+        stored = [torch.cat([sound, sound[torch.arange(_PIECE) % len(sound)]]) for sound in sounds]
         self._starts = self.sizes.cumsum() - self.sizes + _PIECE * np.arange(len(sounds))
-        self.register_buffer("samples", torch.cat(looped), persistent=False)
+        self.register_buffer("samples", torch.cat(stored), persistent=False)
         self._onsets = np.array([int((sound != 0).byte().argmax()) for sound in sounds])
         # Where each run of zeros starts and stops. An empty one comes first, so that every sample has one before it.
         edges = pad(self.samples.cpu() == 0, (1, 1)).diff().nonzero().view(-1, 2)
@@ -57,7 +57,7 @@ class Sounds(nn.Module):
         moved = np.where(resumes < self.sizes[numbers], resumes, self._onsets[numbers])
         return np.where(starts + lengths <= resumes, moved, starts)
 
-    def stretches(self, numbers: Values, starts: Values, length: int) -> Tensor:
+    def looped(self, numbers: Values, starts: Values, length: int) -> Tensor:
         """`(item, length)`: each of those sounds from its start, looped if it ends too soon. It may be a view."""
         samples, sizes, origins = self.samples, self.sizes[numbers], self._starts[numbers]
         if min(starts.tolist()) >= 0 and min((sizes - starts).tolist()) >= length:
@@ -71,4 +71,4 @@ class Sounds(nn.Module):
 
     def tolist(self) -> list[Tensor]:
         """Every sound."""
-        return [looped[:-_PIECE] for looped in self.samples.split((self.sizes + _PIECE).tolist())]
+        return [stored[:-_PIECE] for stored in self.samples.split((self.sizes + _PIECE).tolist())]

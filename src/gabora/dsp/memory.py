@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 _LARGEST_REUSED = 2**25 - 2**16  # bytes: just under glibc's cap
 
@@ -17,7 +18,7 @@ _LARGEST_REUSED = 2**25 - 2**16  # bytes: just under glibc's cap
 torch.empty(_LARGEST_REUSED, dtype=torch.uint8, device="cpu")
 
 
-def room(like: Tensor, *operands: Tensor, shape: Sequence[int] | None = None) -> Tensor | None:
+def out_for(like: Tensor, *operands: Tensor, shape: Sequence[int] | None = None) -> Tensor | None:
     """An `out=` argument for a result too large to get warm pages. None where torch must allocate, or may as well.
 
     It comes from NumPy, which asks the system for huge pages.
@@ -36,11 +37,12 @@ def room(like: Tensor, *operands: Tensor, shape: Sequence[int] | None = None) ->
 
 
 def allocate(like: Tensor, shape: Sequence[int]) -> Tensor:
-    """`like.new_empty(shape)`, by way of `room`."""
-    result = room(like, shape=shape)
+    """`like.new_empty(shape)`, by way of `out_for`."""
+    result = out_for(like, shape=shape)
     return like.new_empty(shape) if result is None else result
 
 
 def _plain(x: Tensor) -> bool:
     """Whether `x` is ordinary CPU data that neither autograd nor `torch.func` follows."""
-    return x.is_cpu and type(x) is Tensor and not x.requires_grad and torch.func.debug_unwrap(x) is x
+    followed = x.requires_grad or torch.func.debug_unwrap(x) is not x or unpack_dual(x).tangent is not None
+    return x.is_cpu and type(x) is Tensor and not followed

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gabora.dsp.blocks import is_small
-from gabora.dsp.memory import allocate, room
+from gabora.dsp.memory import allocate, out_for
 from gabora.dsp.stretches import stretch, stretches
 
 
@@ -60,7 +60,7 @@ def reflect(x: Tensor, margin: int) -> Tensor:
         head, tail = x.narrow(-1, 1, margin).flip(-1), x.narrow(-1, -margin - 1, margin).flip(-1)
     else:
         head, tail = (x[..., images] for images in mirror_images(length, margin, x.device))
-    return torch.cat([head, x, tail], -1, out=room(x, shape=(*x.shape[:-1], length + 2 * margin)))
+    return torch.cat([head, x, tail], -1, out=out_for(x, shape=(*x.shape[:-1], length + 2 * margin)))
 
 
 def fold_back(x: Tensor, margin: int) -> Tensor:
@@ -93,7 +93,7 @@ def _gathered(x: Tensor, size: int, blocks: Iterable[Tensor]) -> Iterator[Tensor
     """The segments at each block of starts. With the items end to end, torch copies a whole segment at a time."""
     *batch, length = x.shape
     margin, width = x.new_zeros(*batch, size), length + 2 * size
-    padded = torch.cat([margin, x, margin], -1, out=room(x, shape=(*batch, width))).flatten()
+    padded = torch.cat([margin, x, margin], -1, out=out_for(x, shape=(*batch, width))).flatten()
     origins = torch.arange(0, len(padded), width, device=x.device)[:, None]
     for starts in blocks:
         firsts = origins + _padded_starts(starts, size, length)

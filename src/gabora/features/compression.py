@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gabora.dsp.devices import send
-from gabora.dsp.memory import room
+from gabora.dsp.memory import out_for
 from gabora.dsp.precision import no_autocast, working
 from gabora.dsp.recurrence import decaying_sum
 from gabora.frames.settings import Positive
@@ -40,7 +40,7 @@ class Log(nn.Module):
         """Compress `(..., frequency, time)`."""
         features = _checked(features)
         floor = self.floor * (self.reference or item_peak(features, lengths, self.floor))
-        return torch.add(features, floor, out=room(features)).log_()
+        return torch.add(features, floor, out=out_for(features)).log_()
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this module."""
@@ -69,7 +69,7 @@ class Decibels(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Compress `(..., frequency, time)`."""
         features, floor = _checked(features), 10 ** (-self.range_db * self.power / 20)
-        held = torch.clamp_min(features, floor * item_peak(features, lengths, floor), out=room(features))
+        held = torch.clamp_min(features, floor * item_peak(features, lengths, floor), out=out_for(features))
         return held.log_().mul_(20 / self.power / math.log(10))
 
     def arguments(self) -> dict[str, Any]:

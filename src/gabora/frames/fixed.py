@@ -31,6 +31,10 @@ class Fixed:
     tapers: dict[tuple[Scale, torch.dtype, torch.device], Tensor] = field(default_factory=dict)
     last: tuple[object, Tensor] | None = None
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Copies leave out what is kept: if `torch.func` made it, it cannot be copied."""
+        return Fixed, (self.window, self.n_fft, self.win_length, self.hop, self.longest_overhang, self.zero_padded)
+
     def taper(self, x: Tensor) -> Tensor:
         """The window, made once for each scale, precision and device."""
         key = self.window.scale, x.dtype, x.device

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from gabora.dsp.memory import allocate, room
+from gabora.dsp.memory import allocate, out_for
 from gabora.dsp.precision import real_dtype, widened
 from gabora.dsp.solvers import Operator, conjugate_gradients, extreme_eigenvectors
 
@@ -110,7 +110,7 @@ class Diagonal:
     def scaled(self, x: Tensor, factors: Tensor) -> Tensor:
         """`(..., time)` times factors that are stored as `gain` is."""
         factors = self.unrolled(factors.to(x.device, real_dtype(x.dtype)))
-        return torch.mul(x, factors, out=room(x, factors))
+        return torch.mul(x, factors, out=out_for(x, factors))
 
 
 @dataclass(frozen=True)

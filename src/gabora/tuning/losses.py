@@ -19,7 +19,7 @@ from torch import Tensor
 from gabora.dsp.blocks import block_size, join
 from gabora.dsp.devices import send
 from gabora.dsp.fourier import modulus, raised
-from gabora.dsp.memory import room
+from gabora.dsp.memory import out_for
 from gabora.dsp.precision import working
 from gabora.dsp.stretches import stretches
 from gabora.tuning.stability import condition, tightness
@@ -52,7 +52,7 @@ def renyi_entropy(
     magnitude = _magnitudes(magnitude, lengths)
     peak = _nonzero(magnitude.detach().amax(_PLANE, keepdim=True))  # relative to it, high powers cannot underflow
     ratios = (block / peak for block in _blocks(magnitude))
-    powers = _nonzero(_total(raised(ratio, order) for ratio in ratios))
+    powers = _nonzero(_sum_of(raised(ratio, order) for ratio in ratios))
     total = _nonzero(magnitude.sum(_PLANE) / peak[..., 0, 0])
     return _reduce((powers.log() - order * total.log()) / (1 - order), reduction)
 
@@ -75,7 +75,7 @@ def l1_over_l2(magnitude: Tensor, *, lengths: Tensor | None = None, reduction: R
     magnitude = _magnitudes(magnitude, lengths)
     total = magnitude.sum(_PLANE)
     scale = _nonzero(total.detach()).reciprocal()  # squares of shares cannot underflow
-    squares = _total((block * scale[..., None, None]).square() for block in _blocks(magnitude))
+    squares = _sum_of((block * scale[..., None, None]).square() for block in _blocks(magnitude))
     return _reduce(total * scale * _nonzero(squares).rsqrt(), reduction)
 
 
@@ -91,6 +91,8 @@ def total_variation(win_length: Tensor, *, radius: int = 1, guide: Tensor | None
         guide: Sets γ_ij = exp(-(g_i - g_j)²), so that lengths may change where the guide does. Without it γ = 1.
     """
     table = torch.atleast_2d(working(win_length))
+    if guide is not None:
+        table, guide = torch.broadcast_tensors(table, guide)
     length, size = table.shape[-1], max(8 * radius, block_size(math.prod(table.shape[:-1]), table))
     if size >= length:
         return _variations(table, guide, radius).sum()
@@ -98,7 +100,7 @@ def total_variation(win_length: Tensor, *, radius: int = 1, guide: Tensor | None
     spans = [(max(0, first - radius), min(first + size + radius, length)) for first in firsts]
     guides = repeat(None) if guide is None else stretches(guide, spans)
     parts = map(_variations, stretches(table, spans), guides, repeat(radius))
-    return _total(part[..., min(first, radius) :][..., :size] for first, part in zip(firsts, parts, strict=True)).sum()
+    return _sum_of(part[..., min(first, radius) :][..., :size] for first, part in zip(firsts, parts, strict=True)).sum()
 
 
 class _Entropy(torch.autograd.Function):
@@ -124,7 +126,7 @@ class _Entropy(torch.autograd.Function):
     @staticmethod
     def log_shares(magnitude: Tensor) -> tuple[Tensor, Tensor]:
         total = _nonzero(magnitude.sum(_PLANE, keepdim=True))
-        return torch.div(magnitude, total, out=room(magnitude, total)).add_(_TINY).log_(), total
+        return torch.div(magnitude, total, out=out_for(magnitude, total)).add_(_TINY).log_(), total
 
 
 def _variations(table: Tensor, guide: Tensor | None, radius: int) -> Tensor:
@@ -166,7 +168,7 @@ def _blocks(magnitude: Tensor) -> Sequence[Tensor]:
     return magnitude.split(size, -1) if size < magnitude.shape[-1] else (magnitude,)
 
 
-def _total(blocks: Iterable[Tensor]) -> Tensor:
+def _sum_of(blocks: Iterable[Tensor]) -> Tensor:
     return reduce(torch.add, (block.sum(_PLANE) for block in blocks))
 
 
