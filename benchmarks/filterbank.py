@@ -34,7 +34,7 @@ def layer(x, n_filters, taps, stride):
 def cases(device):
     for size in [(40, 512, 4), (128, 256, 16), (256, 32, 8)]:
         yield condition(*size, device).case("Condition number, {} × {}, stride {}".format(*size), backward=True)
-    yield tightness(40, 401, 5, device).case("Tightness, 40 × 401, stride 5", backward=True)
+    yield tightness(40, 400, 5, device).case("Tightness, 40 × 400, stride 5", backward=True)
     x = torch.randn(8, 16_000, device=device)
     for size in [(40, 1024, 1), (512, 10, 5), (256, 32, 8), (128, 256, 16), (40, 512, 4), (80, 251, 1), (32, 64, 1)]:
         name = "Filterbank, {} × {:,}, stride {}, 8 × 16,000".format(*size)

@@ -11,6 +11,7 @@ from gabora.dsp.blocks import block_size, join
 from gabora.dsp.fourier import dft
 from gabora.dsp.precision import no_autocast
 from gabora.dsp.segments import overlap_add, overlap_add_blocks, segment
+from gabora.dsp.stretches import stretches
 
 # The cost of the FFT route, in multiply-adds of a direct float32 convolution.
 _FFT_SETUP = 20_000_000
@@ -38,7 +39,7 @@ def correlate(x: Tensor, filters: Tensor, stride: int = 1, dilation: int = 1) ->
         elif _convolution_rounds(x):
             c = filters @ x.reshape(-1, length).unfold(-1, span, stride)[..., ::dilation].mT
         else:
-            c = conv1d(x.reshape(-1, 1, length), filters.unsqueeze(1), None, stride, 0, dilation)
+            c = _direct(x.reshape(-1, 1, length), filters.unsqueeze(1), stride, dilation, columns)
     return c if len(batch) == 1 else c.reshape(*batch, *c.shape[1:])
 
 
@@ -102,6 +103,19 @@ def _fft_size(items: int, columns: int, filters: Tensor, stride: int, dilation: 
     least = max(32, 1 << taps.bit_length())
     size = min((least, 2 * least, 4 * least), key=cost)
     return size if cost(size) < direct else 0
+
+
+def _direct(x: Tensor, filters: Tensor, stride: int, dilation: int, columns: int) -> Tensor:
+    """`conv1d`. It makes two copies of its result, so a large one that autograd does not follow is made in blocks."""
+    most, span = block_size(filters.shape[0], x), (filters.shape[2] - 1) * dilation + 1
+    if x.shape[0] * columns <= 8 * most or (torch.is_grad_enabled() and (x.requires_grad or filters.requires_grad)):
+        return conv1d(x, filters, None, stride, 0, dilation)
+    spans = [(i * stride, (min(i + most, columns) - 1) * stride + span) for i in range(0, columns, most)]
+
+    def whole(items: Tensor) -> Tensor:
+        return join((conv1d(part, filters, None, stride, 0, dilation) for part in stretches(items, spans)), columns, 2)
+
+    return join(map(whole, x.split(max(1, most // columns))), len(x), 0)
 
 
 def _overlap_save(x: Tensor, filters: Tensor, stride: int, columns: int, size: int) -> Tensor:
