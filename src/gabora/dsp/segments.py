@@ -18,9 +18,9 @@ def segment(x: Tensor, size: int, starts: range | Tensor) -> Tensor:
 
     A `range` of starts gives a view of the padded signal; a tensor of them gives a copy.
     """
-    if isinstance(starts, range) and is_small(math.prod(x.shape[:-1]) * _count(starts) * size):
+    if not x.requires_grad or (isinstance(starts, range) and is_small(math.prod(x.shape[:-1]) * _count(starts) * size)):
         return _Segment.forward(x, size, starts)
-    return _Segment.apply(x, size, starts) if x.requires_grad else _Segment.forward(x, size, starts)
+    return _Segment.apply(x, size, starts)
 
 
 def segment_blocks(x: Tensor, size: int, starts: range | Tensor, most: int) -> Iterable[Tensor]:

@@ -48,7 +48,9 @@ class Objective:
         starts = range(-(n_fft // 2), len(self.samples) - n_fft // 2 + 1, hop)
         segments = segment(self.samples[None], n_fft, starts)[:, columns]
         at = torch.arange(len(starts), device=device)[columns]
-        octaves = field.octaves if len(field.octaves) == len(at) else interpolate(field.octaves, field.columns, at, 0)
+        octaves = field.octaves
+        if len(octaves) != len(at):  # descent already has a knot on each of these columns
+            octaves = interpolate(octaves, field.columns, at, TIME)
         lengths = self.plan.best * octaves.exp2()
         kernel: Kernel = SharedWindow(n_fft)
         if len(field.rows) > 1:
